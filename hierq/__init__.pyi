@@ -1,0 +1,9 @@
+from . import behaviour as behaviour
+from . import datasets as datasets
+from ._version import __version__ as __version__
+from .behaviour import stats as stats
+from .comparison.selection import bms as bms
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .trials import check as check
+from .trials import read_trials as read_trials

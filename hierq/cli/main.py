@@ -1,0 +1,24 @@
+"""The command group, and how errors reach the terminal."""
+
+import warnings
+from typing import Any
+
+import click
+
+from hierq._version import __version__
+from hierq.errors import InputError
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="hierq")
+def main() -> None:
+    """Fit gain-loss Q-learning models to trial-by-trial choices."""
