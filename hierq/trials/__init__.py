@@ -1,0 +1,8 @@
+"""The trials table, with one row per trial, and its readers."""
+
+from hierq.trials.labels import levels
+from hierq.trials.order import presentation_order
+from hierq.trials.outcomes import outcome_scale
+from hierq.trials.read import as_trials, read_trials
+
+__all__ = ["as_trials", "levels", "outcome_scale", "presentation_order", "read_trials"]

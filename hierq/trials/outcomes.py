@@ -1,0 +1,117 @@
+"""Outcomes: their scale, and the trial types that follow from their signs."""
+
+import numpy as np
+import pandas as pd
+
+from hierq.errors import InputError
+from hierq.trials.labels import fold, spread
+from hierq.trials.rows import Rows
+
+# Trial types as bits, so that the evidence from several rows is their union.
+_UNKNOWN, _REWARD, _PUNISHMENT, _BOTH = range(4)
+_TYPES = dict.fromkeys(["reward", "gain"], _REWARD) | dict.fromkeys(
+    ["punishment", "punish", "loss"], _PUNISHMENT
+)
+
+
+def outcome_scale(table: pd.DataFrame) -> float:
+    """Give the number by which models divide the outcomes.
+
+    Parameters
+    ----------
+    table
+        A table from `as_trials` or `read_trials`.
+
+    Returns
+    -------
+    float
+        The scale that was stated, or else the largest absolute outcome of an answered trial (1 if all are 0).
+    """
+    if (stated := table.attrs.get("outcome_scale")) is not None:
+        return float(stated)
+    answered = table["choice"].notna().to_numpy()
+    return max(float(size.max(initial=0)) for size in _sizes(table, answered).values()) or 1.0
+
+
+def _sizes(table: pd.DataFrame, answered: np.ndarray) -> dict[str, np.ndarray]:
+    """Give the absolute outcomes that a learner can see, with 0 for the others."""
+    names = [name for name in ("outcome", "outcome_unchosen") if name in table.columns]
+    return {name: np.fmax(np.abs(table[name].to_numpy(float)), 0) * answered for name in names}
+
+
+def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
+    """Refuse an answered trial with no outcome, and outcomes of several sizes with no stated scale."""
+    if (empty := answered & rows.table["outcome"].isna().to_numpy()).any():
+        raise InputError(
+            f"'outcome' is empty on answered trials: {rows.describe(empty)}. If empty means no feedback, map "
+            "it to 0: values={'outcome': {'': 0}} (--value outcome:=0). If these are test trials, leave them "
+            "out with exclude= (--exclude)."
+        )
+    if "outcome_scale" in rows.table.attrs:
+        return
+    sizes = _sizes(rows.table, answered)
+    seen = np.concatenate([size[size > 0] for size in sizes.values()])
+    if not len(seen) or np.isclose(seen.min(), seen.max(), rtol=1e-6, atol=0):
+        return
+    distinct, counts = np.unique(seen, return_counts=True)
+    usual = distinct[counts.argmax()]
+    for name, size in sizes.items():
+        if (odd := (size > 0) & (size != usual)).any():
+            raise InputError(
+                f"The outcomes differ in size: the commonest is {usual:g}, but {name!r} is "
+                f"{rows.describe(odd, name)}. A running total, a typing error or files on different scales "
+                "would rescale everyone: correct them, or map them with values= (--value). If outcomes are "
+                "really graded, state the one that counts as 1 with outcome_scale= (--outcome-scale)."
+            )
+
+
+def trial_types(rows: Rows, answered: np.ndarray) -> pd.Series:
+    """Give each row's type: as stated, else from the signs of the outcomes of its stimulus."""
+    outcome = rows.table["outcome"].to_numpy(float)
+    signs = _signs(outcome, answered)
+    stated = _stated_types(rows)
+    if (wrong := (stated | signs == _BOTH)).any():
+        row = int(wrong.argmax())
+        what = "A reward on a punishment" if outcome[row] > 0 else "A loss on a reward"
+        raise InputError(
+            f"{what} trial: 'outcome' is {rows.describe(wrong, 'outcome')}. Reward trials give 0 or more and "
+            "punishment trials 0 or less. Correct the rows or map the outcomes (values=, --value); if a "
+            "stimulus can both win and lose, set 'trial_type' aside with columns={'trial_type': None} "
+            "(--column trial_type=)."
+        )
+    types = stated
+    if not types.all():
+        evidence = stated | signs
+        if "outcome_unchosen" in rows:
+            evidence |= _signs(rows.table["outcome_unchosen"].to_numpy(float), answered)
+        visit = ["subject", "session"]
+        for scope in ([*visit, *rows.table.attrs.get("within", [])], visit, []):
+            if not types.all():
+                types = np.where(types == _UNKNOWN, _union(evidence, rows.cells(*scope, "stimulus")), types)
+    return spread([None, "reward", "punishment", None], types, rows.table["outcome"], "str")
+
+
+def _signs(outcome: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    return ((outcome > 0) * np.int8(_REWARD) | (outcome < 0) * np.int8(_PUNISHMENT)) * answered
+
+
+def _union(evidence: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    found = np.zeros(cells.max() + 1, np.int8)
+    for bit in (_REWARD, _PUNISHMENT):
+        found[cells[evidence & bit > 0]] |= bit
+    return found[cells]
+
+
+def _stated_types(rows: Rows) -> np.ndarray:
+    if "trial_type" not in rows:
+        return np.zeros(len(rows), np.int8)
+    codes, labels = rows.coded("trial_type")
+    types = np.array([_TYPES.get(fold(label), -1) for label in labels] + [_UNKNOWN], np.int8)[codes]
+    if (unknown := types < 0).any():
+        raise InputError(
+            f"'trial_type' must be 'reward' or 'punishment', not {rows.describe(unknown, 'trial_type', 3)}. "
+            f"Map it, as in values={{'trial_type': {{{rows.label('trial_type', int(unknown.argmax()))}: "
+            "'reward'}} (--value trial_type:OLD=reward), or set it aside, so that types are inferred, with "
+            "columns={'trial_type': None} (--column trial_type=)."
+        )
+    return types

@@ -1,0 +1,163 @@
+"""Validation of the trials table."""
+
+import math
+import re
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hierq.errors import InputError, listing
+from hierq.trials import limits
+from hierq.trials.choices import check_choices
+from hierq.trials.headers import find_column, require_columns
+from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, relabel, respell, trim
+from hierq.trials.numeric import require_numbers
+from hierq.trials.order import check_order
+from hierq.trials.outcomes import check_outcomes, trial_types
+from hierq.trials.rows import Rows
+
+_NUMERIC = ("outcome", "outcome_unchosen", "rt")
+_TRUTH = dict.fromkeys(["1", "true", "yes", "correct"], 1.0) | dict.fromkeys(
+    ["0", "false", "no", "incorrect"], 0.0
+)
+_ROUNDED_ID = re.compile(r"\d[.,]\d+e\+\d\d", re.IGNORECASE)
+# A column with more labels than this is free text, not a factor, and is left as it is.
+_MOST_LEVELS = 1000
+
+
+def as_list(given: Any) -> list[Any]:
+    """Read an argument that is one value or several."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def validate(
+    rows: Rows, within: str | Iterable[str] | None, outcome_scale: float | None, decimal: str | None = None
+) -> np.ndarray:
+    """Check and normalise a table in place, keeping its rows; return their order of presentation."""
+    require_columns(rows.table.columns, "the table")
+    if not len(rows):
+        raise InputError("The table is empty: it has no trials. Give one row per trial.")
+    limits.require_at_most(len(rows), limits.MAX_ROWS, "rows", "the table")
+    _record_settings(rows.table, within, outcome_scale)
+    _tidy_subjects(rows)
+    for name in rows.table.columns.difference(["subject", "trial", *_NUMERIC], sort=False):
+        _tidy(rows, name)
+    if "trial" in rows:
+        require_numbers(rows, "trial", np.ones(len(rows), bool), decimal)
+    for name in ("subject", "stimulus", "session", "trial"):
+        _require_filled(rows, name)
+    check_choices(rows)
+    answered = rows.codes("choice") >= 0
+    for name in _NUMERIC:
+        if name in rows:
+            require_numbers(rows, name, answered, decimal)
+    if "rt" in rows:
+        rows.put("rt", rows.table["rt"].astype(float))
+    if "optimal" in rows:
+        rows.put("optimal", _optimal(rows, answered))
+    _refuse_two_groups(rows)
+    order = check_order(rows)
+    check_outcomes(rows, answered)
+    rows.put("trial_type", trial_types(rows, answered))
+    return order
+
+
+def _record_settings(table: pd.DataFrame, within: str | Iterable[str] | None, scale: float | None) -> None:
+    kept = [name for name in table.attrs.pop("within", []) if name in table.columns]
+    named = [find_column(name, table.columns, "within=") for name in as_list(within or [])]
+    if fixed := {"subject", "trial", "choice", "outcome"}.intersection(named):
+        raise InputError(f"within= names factors such as drug or visit; it cannot name {listing(fixed)}.")
+    if kept or named:
+        table.attrs["within"] = list(dict.fromkeys(kept + named))
+    if scale is not None:
+        if not isinstance(scale, Real) or not 0 < float(scale) < math.inf:
+            raise InputError(f"outcome_scale must be a positive number, such as 25, not {scale!r}.")
+        table.attrs["outcome_scale"] = float(scale)
+
+
+def _tidy(rows: Rows, name: str) -> None:
+    """Give each level of a column one spelling, and make the ways to write an empty cell missing."""
+    if not is_text(rows.table[name]):
+        return
+    is_label = name in ("stimulus", "choice", "trial_type", "optimal", "side")
+    try:
+        codes, labels = rows.coded(name)
+    except TypeError as error:  # lists or dictionaries
+        if is_label or name in ("session", "block", "group"):
+            raise InputError(f"Column {name!r} holds lists or the like. Give one label per cell.") from error
+        return
+    if is_label or len(labels) <= _MOST_LEVELS:
+        spelled = respell(codes, labels, EMPTY_OR_NONE if is_label and name != "stimulus" else EMPTY)
+        if spelled != labels:
+            rows.put(name, relabel(rows.table[name], codes, labels, spelled))
+
+
+def _tidy_subjects(rows: Rows) -> None:
+    if not is_text(rows.table["subject"]):
+        return
+    codes, labels = rows.coded("subject")
+    counts = np.bincount(codes + 1)[1:]
+    spelled = respell(codes, labels, {""})
+    for code, (label, spelling) in enumerate(zip(labels, spelled, strict=True)):
+        if spelling is None:
+            continue
+        text = trim(str(label))
+        if _ROUNDED_ID.fullmatch(text):
+            raise InputError(
+                f"Subject {text!r} ({rows.describe(codes == code, most=1)}) is a long ID that was rounded, "
+                "so different people may now share it. Export the column again, as text."
+            )
+        # NA is someone's initials if it has about as many trials as the others, and otherwise a gap.
+        if text.casefold() in EMPTY_OR_NONE and counts[code] < np.median(counts) / 2:
+            spelled[code] = None
+        # With trial numbers, two people taken for one would show as repeated trials.
+        elif text != str(spelling) and "trial" not in rows:
+            raise InputError(
+                f"Subjects {str(spelling)!r} and {text!r} ({rows.describe(codes == code, most=1)}) may be "
+                f"one person or two. Rename one, as in values={{'subject': {{{text!r}: {str(spelling)!r}}}}} "
+                "(--value subject:OLD=NEW)."
+            )
+    if spelled != labels:
+        rows.put("subject", relabel(rows.table["subject"], codes, labels, spelled))
+
+
+def _require_filled(rows: Rows, name: str) -> None:
+    if name in rows and (empty := rows.codes(name) < 0).any():
+        raise InputError(
+            f"{name!r} is empty in {rows.describe(empty)}. Fill it in or, if these rows are not trials, "
+            f"leave them out with exclude={{{name!r}: ''}} (--exclude {name}=)."
+        )
+
+
+def _optimal(rows: Rows, answered: np.ndarray) -> np.ndarray:
+    codes, labels = rows.coded("optimal")
+    truth = np.array([_TRUTH.get(fold(label), -1.0) for label in labels] + [np.nan])[codes]
+    if (wrong := answered & (truth < 0)).any():
+        raise InputError(
+            "'optimal' says whether the choice made was the optimal one, as 1 or 0, but it is "
+            f"{rows.describe(wrong, 'optimal', 3)}. Map it with values= (--value optimal:OLD=1), or set it "
+            "aside with columns={'optimal': None} (--column optimal=)."
+        )
+    return np.where(answered, truth, np.nan)
+
+
+def _refuse_two_groups(rows: Rows) -> None:
+    within = rows.table.attrs.get("within", [])
+    if "group" not in rows or "group" in within:
+        return
+    groups, visits = rows.codes("group"), rows.cells("subject", "session", *within)
+    known = groups >= 0
+    last = np.full(visits.max() + 1, -1)
+    last[visits[known]] = groups[known]
+    if (differs := known & (groups != last[visits])).any():
+        row = int(differs.argmax())
+        other = int(np.flatnonzero(known & (visits == visits[row]))[-1])
+        raise InputError(
+            f"Subject {rows.label('subject', row)} is in two groups: {rows.label('group', row)} in "
+            f"{rows.place(row)} and {rows.label('group', other)} in {rows.place(other)}. If two people share "
+            "an ID, give each their own. If one person did both, add a 'session' column or pass "
+            "within='group' (--within group)."
+        )
