@@ -1,0 +1,1 @@
+"""Lanes of trials, the scan likelihood, its compiled kernels, and simulation."""

@@ -1,0 +1,109 @@
+"""A learner's parameter: its bounds, its link to the real line, its priors and its grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from hierq.errors import InputError, require_known
+from hierq.learners.priors import Prior
+
+_GRID_POINTS = 21
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A free parameter of a learner.
+
+    Parameters
+    ----------
+    lower, upper : float
+        Bounds on the natural scale.
+    link : {"probit", "logit", "log", "identity"}, optional
+        How the real line maps into the bounds. By default probit for two bounds, log for one and identity
+        for none.
+    mean : str
+        Prior of each group's mean, on the link scale.
+    sd : str
+        Prior of the standard deviation between subjects, on the link scale.
+    within_sd : str
+        Prior of the standard deviation between the levels of a within-subject factor.
+    effect : str
+        Prior of a difference between two levels, or of the change over two standard deviations of a
+        covariate, in a formula.
+    grid : sequence of float, optional
+        Values that `fit_grid` tries. By default 21 even steps between finite bounds.
+
+    Examples
+    --------
+    >>> Parameter(0, 1).natural(0.0)
+    np.float64(0.5)
+    """
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    link: str = ""
+    mean: str = "Normal(0, 1)"
+    sd: str = "HalfNormal(1)"
+    within_sd: str = "HalfNormal(0.5)"
+    effect: str = "Normal(0, 1)"
+    grid: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        lower = -math.inf if self.lower is None else float(self.lower)
+        upper = math.inf if self.upper is None else float(self.upper)
+        if not lower < upper:
+            raise InputError(f"The bounds ({lower}, {upper}) are empty. Give the lower bound first.")
+        links = [("identity",), ("log",), ("probit", "logit")][math.isfinite(lower) + math.isfinite(upper)]
+        require_known(self.link or links[0], links, f"link for the bounds ({lower}, {upper}):")
+        grid = tuple(float(value) for value in self.grid)
+        if not grid and math.isfinite(upper - lower):
+            grid = even_steps(lower, upper)
+        tidy = {"lower": lower, "upper": upper, "link": self.link or links[0], "grid": grid}
+        tidy |= {role: str(self.prior(role)) for role in ("mean", "sd", "within_sd", "effect")}
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+
+    def prior(self, role: str) -> Prior:
+        """The prior of ``"mean"``, ``"sd"``, ``"within_sd"`` or ``"effect"``."""
+        return Prior.parse(getattr(self, role), positive=role.endswith("sd"))
+
+    def natural(self, x: Any, library: Any = None) -> Any:
+        """Map link-scale values into the bounds, with NumPy or with `library` (``pytensor.tensor``)."""
+        exp, erfc, sigmoid = (
+            (library.exp, library.erfc, library.sigmoid) if library else (np.exp, special.erfc, special.expit)
+        )
+        if self.link == "identity":
+            return x
+        if self.link == "log":
+            return self.lower + exp(x) if math.isfinite(self.lower) else self.upper - exp(-x)
+        share = sigmoid(x) if self.link == "logit" else 0.5 * erfc(x * -math.sqrt(0.5))
+        return self.lower + (self.upper - self.lower) * share
+
+    def linked(self, value: Any) -> Any:
+        """Map natural values to the link scale: the inverse of `natural`."""
+        if self.link == "identity":
+            return value
+        if self.link == "log":
+            return np.log(value - self.lower) if math.isfinite(self.lower) else -np.log(self.upper - value)
+        share = (value - self.lower) / (self.upper - self.lower)
+        return special.logit(share) if self.link == "logit" else special.ndtri(share)
+
+    def natural_mean(self, mu: Any, sd: Any) -> Any:
+        """The natural-scale mean of a population that is Normal(`mu`, `sd`) on the link scale."""
+        if self.link == "probit":
+            return self.natural(mu / np.sqrt(1 + sd**2))
+        if self.link == "log":
+            return self.natural(mu + (0.5 if math.isfinite(self.lower) else -0.5) * sd**2)
+        if self.link == "identity":
+            return mu + 0 * sd
+        nodes, weights = special.roots_hermitenorm(61)
+        return sum(w * self.natural(mu + z * sd) for z, w in zip(nodes, weights / weights.sum(), strict=True))
+
+
+def even_steps(first: float, last: float) -> tuple[float, ...]:
+    """21 evenly spaced values, rounded so that 0 and 0.15 are exactly what users would type."""
+    return tuple((np.linspace(first, last, _GRID_POINTS).round(12) + 0.0).tolist())
