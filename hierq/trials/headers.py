@@ -1,6 +1,7 @@
 """Column names: hierq's own, and how the names in a file become them."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -48,33 +49,42 @@ def require_columns(columns: Collection[Any], where: str, required: Iterable[str
         )
 
 
-def rename(frame: pd.DataFrame, columns: Mapping[str, Any], where: str) -> pd.DataFrame:
-    """Return a table with hierq's names for its columns. One whose name is taken gets ``_original`` added."""
+def rename(
+    frame: pd.DataFrame, columns: Mapping[str, Any], where: str
+) -> tuple[pd.DataFrame, dict[Any, Any]]:
+    """Return a copy with hierq's names for its columns, and the new name of each old column.
+
+    A column whose name `columns` gives to another, or to None, is kept with ``_original`` added.
+    """
     names = [trim(name) if isinstance(name, str) else name for name in frame.columns]
-    if len(set(names)) < len(names):
-        twice = dict.fromkeys(name for name in names if names.count(name) > 1)
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Column {listing(twice)} appears twice in {where}. Rename or remove one.")
     frame = frame.set_axis(names, axis=1)
     sources = {
-        own_name(target): None if source is None else find_column(source, names, "columns=", where)
+        target: None if source is None else find_column(source, names, "columns=", where)
         for target, source in columns.items()
     }
-    new: dict[Any, Any] = {}
+    old: dict[Any, Any] = {}
     for name in names:
-        targets = [target for target, source in sources.items() if source == name]
         own = own_name(name)
-        if not targets and own in sources:
-            targets = [f"{name}_original"]
-        for target in targets or [own]:
-            if target in new:
+        targets = [target for target, source in sources.items() if source == name]
+        for target in targets or [f"{name}_original" if own in sources else own]:
+            if target in old:
                 raise InputError(
-                    f"Columns {listing([new[target], name])} in {where} could both be {target!r}. Say which, "
+                    f"Columns {listing([old[target], name])} in {where} could both be {target!r}. Say which, "
                     f"with columns={{{target!r}: NAME}} (--column {target}=NAME), or rename one."
                 )
-            new[target] = name
-    return frame if list(new) == names else frame[list(new.values())].set_axis(list(new), axis=1)
+            old[target] = name
+    if list(old) != names:
+        frame = frame[list(old.values())].set_axis(list(old), axis=1)
+    return frame, {name: target for target, name in old.items()}
 
 
 def own_name(name: Any) -> Any:
     """Give hierq's spelling of a header, if it is one of hierq's."""
     return _OWN.get(header_key(name), name)
+
+
+def header_score(cells: Iterable[object], expected: Collection[str]) -> int:
+    """Count the expected names in a row, to find the header under any title rows."""
+    return len({header_key(cell) for cell in cells}.intersection(map(header_key, expected)))

@@ -1,32 +1,211 @@
-"""Reading trials."""
+"""The two ways in: `read_trials` for files and raw tables, `as_trials` for what an analysis is given."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from hierq.trials.headers import rename
-from hierq.trials.rows import Rows
-from hierq.trials.table import validate
+from hierq.errors import InputError, listing, require_known
+from hierq.trials import formats, recode
+from hierq.trials.headers import OPTIONAL, REQUIRED, own_name
+from hierq.trials.labels import fold
+from hierq.trials.numeric import as_covariate, parse
+from hierq.trials.participants import join, read_participants
+from hierq.trials.paths import PathLike, find_files
+from hierq.trials.rows import Rows, first_rows
+from hierq.trials.sources import Sources
+from hierq.trials.table import as_list, validate
+
+type Trials = pd.DataFrame | PathLike | Iterable[PathLike]
 
 
 def as_trials(
-    data: Any, *, within: str | Iterable[str] = (), outcome_scale: float | None = None
+    data: Trials, *, within: str | Iterable[str] = (), outcome_scale: float | None = None
 ) -> pd.DataFrame:
-    """Validate a table, keeping its rows, their order and its index."""
+    """Validate a table, keeping its rows, their order and its index.
+
+    Parameters
+    ----------
+    data
+        A DataFrame, raw or already validated, which is not changed. Anything else goes to `read_trials`.
+    within, outcome_scale
+        As for `read_trials`. What the table was read with is remembered, and need not be given again.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A validated copy, with a `trial_type` column.
+    """
     if not isinstance(data, pd.DataFrame):
         return read_trials(data, within=within, outcome_scale=outcome_scale)
-    rows = Rows(rename(data, {}, "the table"))
+    sources = Sources({})
+    sources.add_frame(data)
+    rows = Rows(sources.frames[0])
+    _convert_format(rows, sources)
     validate(rows, within, outcome_scale)
     return rows.table
 
 
 def read_trials(
-    data: Any, *, columns: Any = None, within: str | Iterable[str] = (), outcome_scale: float | None = None
+    data: Trials,
+    *,
+    columns: Mapping[str, Any] | None = None,
+    values: Mapping[str, Mapping[Any, Any]] | None = None,
+    misses: Any = (),
+    where: Mapping[str, Any] | None = None,
+    exclude: Mapping[str, Any] | None = None,
+    participants: pd.DataFrame | PathLike | None = None,
+    pattern: str | None = None,
+    within: str | Iterable[str] = (),
+    outcome_scale: float | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
 ) -> pd.DataFrame:
-    """Read and validate a table, and sort it into the order of presentation."""
+    """Read trials, validate them, and sort them into the order of presentation.
+
+    Parameters
+    ----------
+    data
+        A DataFrame; or a CSV, TSV, Excel, Parquet, JSON or JSON Lines file, a folder, a glob, or a list of
+        these. It needs the columns `subject`, `stimulus`, `choice` and `outcome`, or hBayesDM's headers.
+    columns
+        Your name for each of hierq's columns, as in ``{"subject": "ID"}``. None sets aside a column that has
+        one of hierq's names but means something else.
+    values
+        Replacements in each column, as in ``{"outcome": {"win": 25, "": 0}}``. ``""`` is an empty cell.
+    misses
+        Choices that mean a missed trial, such as ``[-999]``. Empty, NA, n/a and None always do.
+    where, exclude
+        Rows to keep and rows to leave out: for each column, a value, a list or a `range`, as in the file.
+    participants
+        A table or file with one row per subject, whose columns are added to the trials.
+    pattern
+        Columns to take from the file names, as in ``"{subject}_day{session}*"``.
+    within
+        Columns that may vary within a subject, such as a drug. Trial numbers may restart in each level.
+    outcome_scale
+        The outcome that counts as 1. By default all outcomes but 0 must have one size, which is the scale.
+    sheet
+        The sheet of a workbook, if several look like trials.
+    decimal
+        ``"."`` or ``","``, if numbers such as 1,250 leave it open.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per trial. Labels from files are text, as typed.
+
+    Raises
+    ------
+    InputError
+        If the data are wrong or ambiguous. The message names the rows and the remedy.
+
+    Examples
+    --------
+    >>> raw = pd.DataFrame({"ID": "s1", "stimulus": "A", "choice": ["f", "j"], "outcome": ["win", "none"]})
+    >>> trials = read_trials(raw, columns={"subject": "ID"}, values={"outcome": {"win": 25, "none": 0}})
+    >>> trials["outcome"].tolist()
+    [25, 0]
+    """
+    _check_options(columns, values, where, exclude, decimal)
+    columns = {own_name(name): source for name, source in (columns or {}).items()}
+    sources = Sources(columns, None if participants is None else read_participants(participants, columns))
     if not isinstance(data, pd.DataFrame):
-        data = pd.read_csv(data, dtype=dict.fromkeys(["subject", "stimulus", "choice"], "str"))
-    rows = Rows(rename(data, columns or {}, "the table"))
-    order = validate(rows, within, outcome_scale)
-    return rows.table.iloc[order].reset_index(drop=True)
+        besides = Path(participants) if isinstance(participants, str | os.PathLike) else None
+        for path in find_files(as_list(data), besides):
+            sources.add_file(path, pattern, sheet)
+    elif pattern or sheet:
+        raise InputError("pattern= and sheet= are about files. Leave them out for a DataFrame.")
+    else:
+        sources.add_frame(data)
+    rows = sources.rows(sources.table())
+    people = sources.renamed_people()
+    unlisted = np.zeros(len(rows), bool) if people is None or not len(rows) else join(rows, people)
+
+    def by_column(option: str, rules: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {sources.column(name, rows.table, option): rule for name, rule in (rules or {}).items()}
+
+    if (where or exclude) and len(rows):
+        keep, left_out = recode.select_rows(rows, by_column("where=", where), by_column("exclude=", exclude))
+        rows, unlisted = sources.rows(rows.table[keep]), unlisted[keep]
+        rows.table.attrs["left_out"] = rows.table.attrs.get("left_out", {}) | left_out
+    _refuse_unlisted(rows, unlisted)
+    if misses := as_list(() if misses is None else misses):
+        recode.mark_misses(rows, misses)
+    for name, mapping in by_column("values=", values).items():
+        recode.map_values(rows, name, mapping)
+    _convert_format(rows, sources)
+    from_files = rows.table.columns if sources.paths else []
+    if people is not None and not isinstance(participants, pd.DataFrame):
+        from_files = people.columns.union(from_files, sort=False)
+    _find_numbers(rows, from_files, decimal)
+    within = [sources.column(name, rows.table, "within=") for name in as_list(within or ())]
+    order = validate(rows, within, outcome_scale, decimal)
+    if len(sources.paths) > 1 and "trial" not in rows:
+        _refuse_split_sessions(rows, sources.file_of(rows.table.index))
+    return (rows.table if (np.diff(order) > 0).all() else rows.table.iloc[order]).reset_index(drop=True)
+
+
+def _check_options(columns: Any, values: Any, where: Any, exclude: Any, decimal: str | None) -> None:
+    for name, option, example in [
+        ("columns", columns, {"subject": "ID"}),
+        ("values", values, {"outcome": {"win": 25}}),
+        ("where", where, {"phase": "learning"}),
+        ("exclude", exclude, {"phase": "practice"}),
+    ]:
+        is_valid = isinstance(option, Mapping) and (
+            name != "values" or all(isinstance(inner, Mapping) for inner in option.values())
+        )
+        if option is not None and not is_valid:
+            raise InputError(
+                f"{name}= takes a dictionary keyed by column, such as {example}, not {option!r}."
+            )
+    if decimal is not None:
+        require_known(decimal, ".,", "decimal mark")
+
+
+def _convert_format(rows: Rows, sources: Sources) -> None:
+    if not len(rows):
+        rows.put("stimulus", "1")
+    elif sources.format == formats.PST:
+        if "stimulus" not in sources.columns or formats.looks_like_pst(rows):
+            formats.convert_pst(rows)
+    elif "stimulus" not in rows:
+        if "stimulus" not in sources.columns:
+            formats.refuse_hidden_stimulus(rows)
+        rows.put("stimulus", "1")
+
+
+def _find_numbers(rows: Rows, names: Iterable[str], decimal: str | None) -> None:
+    """Turn columns that files gave as text into numbers, where they are covariates or counters."""
+    for name in names:
+        if name in ("session", "block") and isinstance(rows.table[name].dtype, pd.StringDtype):
+            numbers, bad = parse(rows.table[name], decimal)
+            if not bad.any() and (numbers.dropna() % 1 == 0).all():
+                rows.put(name, numbers)
+        elif name not in REQUIRED + OPTIONAL or name == "group":
+            rows.put(name, as_covariate(rows.table[name], decimal))
+
+
+def _refuse_unlisted(rows: Rows, unlisted: np.ndarray) -> None:
+    subjects = rows.table["subject"][unlisted].dropna().unique()
+    if subjects := [subject for subject in subjects if fold(subject)]:
+        raise InputError(
+            f"Subject {listing(subjects)} is missing from the participants table (or, if it lists sessions, "
+            "one of their sessions is). Add a row, spelled as in the trials (007 is not 7), or leave the "
+            "subject out with exclude= (--exclude subject=ID)."
+        )
+
+
+def _refuse_split_sessions(rows: Rows, files: np.ndarray) -> None:
+    first = first_rows(rows.cells("subject", "session", "block", *rows.table.attrs.get("within", [])))
+    if (differs := files != files[first]).any():
+        row = int(differs.argmax())
+        raise InputError(
+            f"Subject {rows.label('subject', row)} comes twice: in {rows.place(first[row])} and again in "
+            f"{rows.place(row)}. If a file was given twice, leave one out. If these are sessions or blocks, "
+            "say so in a column or in the file names, as in pattern='{subject}_{session}' (--pattern)."
+        )

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError, listing
-from hierq.trials import limits
 from hierq.trials.choices import check_choices
-from hierq.trials.headers import find_column, require_columns
+from hierq.trials.headers import find_column
 from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, relabel, respell, trim
 from hierq.trials.numeric import require_numbers
 from hierq.trials.order import check_order
@@ -37,10 +36,8 @@ def validate(
     rows: Rows, within: str | Iterable[str] | None, outcome_scale: float | None, decimal: str | None = None
 ) -> np.ndarray:
     """Check and normalise a table in place, keeping its rows; return their order of presentation."""
-    require_columns(rows.table.columns, "the table")
     if not len(rows):
         raise InputError("The table is empty: it has no trials. Give one row per trial.")
-    limits.require_at_most(len(rows), limits.MAX_ROWS, "rows", "the table")
     _record_settings(rows.table, within, outcome_scale)
     _tidy_subjects(rows)
     for name in rows.table.columns.difference(["subject", "trial", *_NUMERIC], sort=False):

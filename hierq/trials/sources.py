@@ -1,0 +1,118 @@
+"""Gathering a DataFrame, or any number of files, into one table that remembers where its rows came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hierq.errors import InputError
+from hierq.trials import formats, limits
+from hierq.trials.files import cell_text, read_file, row_word
+from hierq.trials.headers import REQUIRED, find_column, matching, rename, require_columns
+from hierq.trials.labels import factorize, spread
+from hierq.trials.participants import merged
+from hierq.trials.paths import bids_fields, name_fields
+from hierq.trials.rows import Rows
+
+
+@dataclass
+class Sources:
+    """The tables read so far, with hierq's column names."""
+
+    columns: Mapping[str, Any]
+    people: pd.DataFrame | None = None
+    frames: list[pd.DataFrame] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
+    format: str | None = None
+    new_names: dict[Any, Any] = field(default_factory=dict)
+    n_rows: int = 0
+
+    def add_file(self, path: Path, pattern: str | None, sheet: str | None) -> None:
+        """Read a file, and take from its name what the pattern, or BIDS, says is there."""
+        expected = [*formats.KNOWN_HEADERS, *filter(None, self.columns.values())]
+        frame = self._renamed(read_file(path, expected, sheet), str(path))
+        if frame.empty:
+            raise InputError(f"{path} is empty: it has no trials. Give one row per trial, or leave it out.")
+        for name in {"subject", "stimulus", "choice"}.intersection(frame.columns):
+            if not isinstance(frame[name].dtype, pd.StringDtype):  # only in Parquet
+                codes, labels = factorize(frame[name])
+                frame[name] = spread([cell_text(label) for label in labels], codes, frame[name], "str")
+        if pattern is None:
+            frame = frame.assign(
+                **{name: text for name, text in bids_fields(path).items() if name not in frame}
+            )
+        else:
+            fields = name_fields(path, pattern)
+            frame = frame.assign(**{name: text for name, text in fields.items() if name not in frame})
+            rows = Rows(frame, lambda row: f"{row_word(path)} {frame.index[row]} of {path}")
+            require_columns(frame.columns, str(path), ["subject"])
+            for name, text in fields.items():
+                if (frame[name] != text).any():
+                    frame[name] = merged(rows, name, pd.Series(text, frame.index), "the file's name")
+        self.paths.append(path)
+        self._add(frame, str(path))
+
+    def add_frame(self, frame: pd.DataFrame) -> None:
+        """Take a DataFrame, which is not changed."""
+        self._add(self._renamed(frame, "the table"), "the table")
+
+    def _renamed(self, frame: pd.DataFrame, where: str) -> pd.DataFrame:
+        found, columns = formats.recognise(frame.columns, self.columns)
+        if self.frames and (found == formats.PST) != (self.format == formats.PST):
+            raise InputError(f"{where} and {self.paths[0]} are in different formats. Read them one by one.")
+        self.format = found
+        if self.people is not None:
+            theirs = {
+                target: source
+                for target, source in columns.items()
+                if not matching(source, frame.columns) and matching(source, self.people.columns)
+            }
+            columns = {target: source for target, source in columns.items() if target not in theirs}
+        frame, new_names = rename(frame, columns, where)
+        self.new_names |= new_names
+        return frame
+
+    def _add(self, frame: pd.DataFrame, where: str) -> None:
+        one_pair = self.format == formats.BANDIT or self.columns.get("stimulus", "") is None
+        require_columns(
+            frame.columns, where, [name for name in REQUIRED if name != "stimulus" or not one_pair]
+        )
+        self.n_rows += len(frame)
+        limits.require_at_most(self.n_rows, limits.MAX_ROWS, "rows", "the input")
+        self.frames.append(frame)
+
+    def renamed_people(self) -> pd.DataFrame | None:
+        """Give the participants table, with the part of the column mapping that is about it."""
+        if self.people is None:
+            return None
+        headers = self.people.columns
+        theirs = {new: old for new, old in self.columns.items() if old is not None and matching(old, headers)}
+        people, new_names = rename(self.people, theirs, "the participants table")
+        self.new_names = new_names | self.new_names
+        return people
+
+    def table(self) -> pd.DataFrame:
+        """Stack the tables. The index counts their rows, and is what `place` and `file_of` take."""
+        return pd.concat(self.frames, ignore_index=True)
+
+    def rows(self, table: pd.DataFrame) -> Rows:
+        """Wrap some of the stacked rows, so that messages name their file and line."""
+        return Rows(table, lambda position: self._place(table.index[position]))
+
+    def file_of(self, row: Any) -> Any:
+        """Give the number of the file that a stacked row, or each of several, came from."""
+        return np.searchsorted(np.cumsum([len(frame) for frame in self.frames]), row, side="right")
+
+    def _place(self, row: int) -> str:
+        file = self.file_of(row)
+        line = self.frames[file].index[row - sum(map(len, self.frames[:file]))]
+        return f"{row_word(self.paths[file])} {line} of {self.paths[file]}" if self.paths else f"row {line}"
+
+    def column(self, name: Any, table: pd.DataFrame, option: str) -> Any:
+        """Find the column that an option names, by its name in the table or in the files."""
+        names = {**self.new_names, **{column: column for column in table.columns}}
+        own = matching(name, table.columns)
+        return own[0] if len(own) == 1 else names[find_column(name, names, option)]
