@@ -7,3 +7,15 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .trials import check as check
 from .trials import read_trials as read_trials
+from .bayes.fitting import fit as fit
+from .bayes.results import Fit as Fit
+from .bayes.results import load as load
+from .engine.likelihood import log_likelihood as log_likelihood
+from .engine.simulation import simulate as simulate
+from .learners import Learner as Learner
+from .learners import Parameter as Parameter
+from .learners.catalogue import learner as learner
+from .task.design import make_task as make_task
+from .comparison.parity import parity as parity
+from .mle.grid import GridFit as GridFit
+from .mle.grid import fit_grid as fit_grid

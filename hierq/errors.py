@@ -1,6 +1,7 @@
 """The errors and warnings that hierq raises."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -22,3 +23,10 @@ def require_known(value: object, known: Iterable[object], what: str) -> None:
     known = list(known)
     if value not in known:
         raise InputError(f"Unknown {what} {value!r}. Use one of: {listing(known, 30)}.")
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    """`value` as an int, or a clear refusal."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from hierq._version import __version__
+from hierq.cli import fitting, reading
 from hierq.errors import InputError
 
 
@@ -22,3 +23,7 @@ class _Group(click.Group):
 @click.version_option(__version__, prog_name="hierq")
 def main() -> None:
     """Fit gain-loss Q-learning models to trial-by-trial choices."""
+
+
+for command in (fitting.demo, reading.check, fitting.fit, fitting.grid):
+    main.add_command(command)

@@ -45,7 +45,7 @@ class Printer:
         return f"s[{self.size - self.width} + w]"
 
     def block(self, targets: Mapping[str, Any], reads: Mapping[Any, str], indent: int) -> str:
-        """Assign each variable to its target, after reading everything that any of them needs.
+        """Assign each variable to its target, as if all at once.
 
         Variables are PyTensor variables or program nodes. `reads` spells the inputs, and any node that an
         earlier block has stored.
@@ -65,8 +65,14 @@ class Printer:
                 lines.append(f"{names[node]} = {text}")
             return names[node]
 
-        stores = [f"{target} = {visit(self._node(variable))}" for target, variable in targets.items()]
-        return ("\n" + "    " * indent).join([*lines, *stores] or ["pass"])
+        # Storing each result at once keeps few values alive, and so in registers.
+        held = {text: node for node, text in sources.items()}
+        for target, variable in targets.items():
+            value = visit(self._node(variable))
+            if target in held:
+                visit(held[target])
+            lines.append(f"{target} = {value}")
+        return ("\n" + "    " * indent).join(lines or ["pass"])
 
     def hoist(self, outputs: Iterable[Any], changing: Iterable[Any]) -> dict[int, str]:
         """Reserve a cell for each largest part of `outputs` that does not depend on `changing` inputs."""

@@ -5,7 +5,7 @@ import pandas as pd
 
 from hierq.errors import InputError, listing
 from hierq.learners import Learner
-from hierq.learners.description import is_built_in
+from hierq.learners.description import has_step, is_built_in
 from hierq.trials import levels
 from hierq.trials.labels import fold
 
@@ -40,7 +40,7 @@ def trial_fields(
         "forgone_shown": np.isfinite(forgone).astype(float),
         "valence": kind.isin(["reward"]).to_numpy(float) - kind.isin(["punishment"]).to_numpy(float),
     }
-    reads = learner.graph.trial
+    reads = learner.graph.trial if has_step(learner) else {}
     if "target" in reads:
         fields["target"] = _target(table, options, chose_b, learner) * answered
     if "forgone" in reads and not fields["forgone_shown"].any():

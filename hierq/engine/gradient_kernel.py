@@ -1,10 +1,12 @@
 """The log likelihood and its gradient, compiled from the step.
 
 Time runs outside and a block of lanes inside, so that LLVM vectorises across lanes. Each lane carries the
-derivatives of its state forward, so there is no tape.
+derivatives of its state forward, so there is no tape. A trial is two short loops rather than one long one,
+so that the processor can overlap their iterations.
 """
 
 import ctypes
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +26,8 @@ from hierq.learners.program import UnsupportedOpError
 
 WIDTH = 32
 _DOUBLES = numba.types.CPointer(numba.float64)
-# x and the gradient are (unit, parameter) on the link scale; then the layout, and the trials.
+# x, as (unit, parameter) on the link scale; its gradient, followed by each owner's log likelihood at the place
+# of its first unit; the layout; and the trials.
 _SIGNATURE = numba.float64(_DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64), _DOUBLES)
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)
 
@@ -36,6 +39,7 @@ def kernel(x, gradient, layout, trials):
     for u in range(n_units):
         i = u * {n_parameters}
         {links}
+        gradient[n_units * {n_parameters} + u] = 0.0
     s = scratch({scratch})
     total, row = 0.0, 0
     for b in range(n_blocks):
@@ -46,7 +50,15 @@ def kernel(x, gradient, layout, trials):
             {start}
         for t in range(layout[at]):
             for w in range({width}):
-                {step}
+                {choose}
+                sign = trials[row + w]
+                y = sign * logit
+                e = decay(-abs(y))
+                {linear} += where(y > 0, 0.0, y)
+                {product} *= 1.0 + e * abs(sign)
+                {weight} = sign * where(y > 0, e, 1.0) / (1.0 + e)
+            for w in range({width}):
+                {learn}
             row += {row_size}
             if t % {factors} == {factors} - 1 or t == layout[at] - 1:
                 for w in range({width}):
@@ -54,18 +66,12 @@ def kernel(x, gradient, layout, trials):
                     {product} = 1.0
         for w in range({width}):
             total += {linear}
+            gradient[n_units * {n_parameters} + layout[at + 1 + w] // {n_parameters}] += {linear}
             {scatter}
     for i in range(n_units * {n_parameters}):
         gradient[i] = total_slope[i] * slope[i]
     return total
 """
-_CHOICE = """
-                sign = trials[row + w]
-                y = sign * logit
-                e = decay(-abs(y))
-                {linear} += where(y > 0, 0.0, y)
-                {product} *= where(sign != 0, 1.0 + e, 1.0)
-                weight = sign * where(y > 0, e, 1.0) / (1.0 + e)"""
 
 _kernels: dict[Any, Any] = {}
 
@@ -79,17 +85,22 @@ class Likelihood:
     trials: np.ndarray
 
     @property
+    def n_units(self) -> int:
+        """How many parameter sets the function takes."""
+        return int(self.layout[0])
+
+    @property
     def addresses(self) -> np.ndarray:
-        """Where the function, the layout and the trials are, for compiled callers."""
+        """Where the function, the layout and the trials are, and `n_units`, for compiled callers."""
         address = ctypes.cast(self.function, ctypes.c_void_p).value
-        return np.array([address, self.layout.ctypes.data, self.trials.ctypes.data], dtype=np.int64)
+        return np.array([address, self.layout.ctypes.data, self.trials.ctypes.data, self.n_units], np.int64)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """The total log likelihood and its gradient."""
         x = np.ascontiguousarray(x, dtype=float)
-        gradient = np.empty_like(x)
+        gradient = np.empty(x.size + self.n_units)
         pointers = (array.ctypes.data for array in (x, gradient, self.layout, self.trials))
-        return self.function(*pointers), gradient
+        return self.function(*pointers), gradient[: x.size].reshape(x.shape)
 
 
 def likelihood(learner: Learner, lanes: Lanes) -> Likelihood:
@@ -111,14 +122,18 @@ def _scan_likelihood(learner: Learner, lanes: Lanes) -> Likelihood:
     from hierq.engine.scan import compile_scan
 
     function = compile_scan(learner, lanes)
-    shape = (len(lanes.units), len(learner.parameters))
+    n_units, n, lock = len(lanes.units), len(learner.parameters), threading.Lock()
 
-    def call(x: int, gradient: int, *_: int) -> float:
-        view, out = (np.ctypeslib.as_array(ctypes.cast(a, ctypes.POINTER(ctypes.c_double)), shape) for a in (x, gradient))
-        value, out[:] = function.vm.jit_fn(view)
-        return float(value)
+    def call(x: int, out: int, *_: int) -> float:
+        def view(address: int, size: int) -> np.ndarray:
+            return np.frombuffer((ctypes.c_double * size).from_address(address))
 
-    return Likelihood(_CALLBACK(call), np.zeros(1, np.int64), np.zeros(1))
+        with lock:
+            values, gradient = function(view(x, n_units * n).reshape(n_units, n))
+        view(out, n_units * (n + 1))[:] = np.concatenate([gradient.ravel(), values])
+        return float(values.sum())
+
+    return Likelihood(_CALLBACK(call), np.array([n_units]), np.zeros(1))
 
 
 def _pack(lanes: Lanes, graph: StepGraph, n_parameters: int) -> tuple[np.ndarray, np.ndarray]:
@@ -145,10 +160,12 @@ def _tangents(graph: StepGraph) -> dict[tuple[Any, Any], Any]:
     return {(s, p): pt.dscalar() for s in reach for p in graph.parameters.values() if p in reach[s]}
 
 
-def _push(output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any]) -> dict[Any, Any]:
-    """The total derivative of `output` by each parameter, by the chain rule through the state."""
+def _push(output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any], times: Any = 1.0) -> dict[Any, Any]:
+    """`times` the total derivative of `output` by each parameter, by the chain rule through the state."""
     inputs = [*graph.state.values(), *graph.parameters.values()]
-    partial = dict(zip(inputs, pytensor.grad(output, inputs, disconnected_inputs="ignore"), strict=True))
+    seed = {output: pt.as_tensor(times, dtype="float64")}
+    slopes = pytensor.grad(None, inputs, known_grads=seed, disconnected_inputs="ignore")
+    partial = dict(zip(inputs, slopes, strict=True))
     return {
         p: sum((partial[s] * d for (s, q), d in tangents.items() if q is p), partial[p])
         for p in graph.parameters.values()
@@ -157,8 +174,10 @@ def _push(output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any]) -
 
 def _source(learner: Learner, graph: StepGraph) -> str:
     tangents = _tangents(graph)
-    x = pt.dscalar()
-    out = Printer(graph.names | {d: f"d{i}" for i, d in enumerate(tangents.values())} | {x: "x"}, WIDTH)
+    x, weight = pt.dscalar(), pt.dscalar()
+    sums = {p: pt.dscalar() for p in graph.parameters.values()}
+    extra = (x, weight, *tangents.values(), *sums.values())
+    out = Printer(graph.names | {v: f"d{i}" for i, v in enumerate(extra)}, WIDTH)
     parameters = list(graph.parameters.values())
     n = len(learner.parameters)
 
@@ -168,8 +187,7 @@ def _source(learner: Learner, graph: StepGraph) -> str:
         targets = {f"natural[i + {j}]": value, f"slope[i + {j}]": pytensor.grad(value, x)}
         links.append(out.block(targets, {x: f"x[i + {j}]"}, 2))
 
-    cells = {v: out.cell() for v in (*parameters, *graph.state.values(), *tangents.values())}
-    sums = {p: out.cell() for p in parameters}
+    cells = {v: out.cell() for v in (*parameters, *graph.state.values(), *extra[1:])}
     linear, product = out.cell(), out.cell()
     reads = cells | {v: f"trials[row + {(i + 1) * WIDTH} + w]" for i, v in enumerate(graph.trial.values())}
     place = {p: f"layout[at + {1 + k // n * WIDTH} + w] + {k % n}" for k, p in enumerate(parameters)}
@@ -183,25 +201,23 @@ def _source(learner: Learner, graph: StepGraph) -> str:
         return targets
 
     logit = graph.outputs["logit"]
-    step = assignments(graph.outputs, tangents) | {"logit": logit}
-    step |= {f"g{k}": slope for k, slope in enumerate(_push(logit, graph, tangents).values())}
-    constant = out.hoist(step.values(), [v for v in reads if v not in sums])
+    learn = {cells[sums[p]]: sums[p] + slope for p, slope in _push(logit, graph, tangents, weight).items()}
+    learn |= assignments(graph.outputs, tangents)
+    constant = out.hoist([logit, *learn.values()], [v for v in reads if v not in sums])
     zero, one = pt.constant(0.0), pt.constant(1.0)
     start = assignments(graph.start, {}) | {cell: node for node, cell in constant.items()}
-    start |= dict.fromkeys([*sums.values(), linear], zero) | {product: one}
+    start |= dict.fromkeys([*(cells[total] for total in sums.values()), linear], zero) | {product: one}
 
     def lines(texts: Any, indent: int) -> str:
         return ("\n" + "    " * indent).join(texts)
 
-    choice = _CHOICE.format(linear=linear, product=product)
     return _SOURCE.format(
         header=HEADER, width=WIDTH, factors=FACTORS_PER_LOG, n_parameters=n, linear=linear, product=product,
         scratch=out.size, row_size=WIDTH * (1 + len(graph.trial)), block_size=1 + WIDTH * len(parameters) // n,
         links=lines(links, 2),
         gather=lines((f"{cells[p]} = natural[{place[p]}]" for p in parameters), 3),
         start=out.block(start, reads, 3),
-        step=lines(
-            [out.block(step, reads | constant, 4) + choice]
-            + [f"{sums[p]} += weight * g{k}" for k, p in enumerate(parameters)], 4),
-        scatter=lines((f"total_slope[{place[p]}] += {sums[p]}" for p in parameters), 3),
+        choose=out.block({"logit": logit}, reads | constant, 4), weight=cells[weight],
+        learn=out.block(learn, reads | constant, 4),
+        scatter=lines((f"total_slope[{place[p]}] += {cells[sums[p]]}" for p in parameters), 3),
     )  # fmt: skip

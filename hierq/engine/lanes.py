@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.engine.fields import option_labels, trial_fields
-from hierq.errors import InputError, listing
+from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner
 from hierq.trials import levels, outcome_scale, presentation_order
 
@@ -71,6 +71,12 @@ class Lanes:
         return np.bincount(self.unit[self.observed], minlength=len(self.units))
 
     @cached_property
+    def answered_by_owner(self) -> list[np.ndarray]:
+        """Each owner's answered trials."""
+        answered = np.flatnonzero(self.answered)
+        return np.split(answered, np.searchsorted(self.owner[answered], np.arange(1, len(self.slots))))
+
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for two fits exactly when they predict the same choices of the same people."""
         at = self.observed
@@ -89,7 +95,10 @@ class Lanes:
 
     def unit_values(self, column: str) -> pd.Series:
         """A column of the table that has one value per unit, in the order of the units."""
+        require_known(column, self.table.columns, "column")
         values = self.table[column]
+        if (varies := values.groupby(self.unit_of_row).nunique().to_numpy() > 1).any():
+            raise InputError(f"{column!r} changes within {listing(self.units[varies], 3)}. Fit with within={column!r}.")
         first = np.unique(self.unit_of_row, return_index=True)[1]
         return values.iloc[first].set_axis(self.units)
 

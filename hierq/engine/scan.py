@@ -52,7 +52,8 @@ def _scan(graph: StepGraph, fields: list[np.ndarray], parameters: list[Any]) -> 
 
 
 def compile_scan(learner: Learner, lanes: Lanes, mode: str = "NUMBA") -> Any:
-    """Compile the scan into a function from link-scale values to the log likelihood and its gradient."""
-    x = pt.dmatrix("x")
-    total = -pt.softplus(-lanes.sign[lanes.observed] * scan_logits(learner, lanes, x)).sum()
-    return pytensor.function([x], [total, pytensor.grad(total, x)], mode=mode)
+    """Compile the scan into a function from link-scale values to each unit's log likelihood and the gradient."""
+    x, at = pt.dmatrix("x"), lanes.observed
+    pointwise = -pt.softplus(-lanes.sign[at] * scan_logits(learner, lanes, x))
+    by_unit = pt.zeros(len(lanes.units))[lanes.unit[at]].inc(pointwise)
+    return pytensor.function([x], [by_unit, pytensor.grad(pointwise.sum(), x)], mode=mode)

@@ -1,5 +1,6 @@
 """Run a learner's step trial by trial on NumPy arrays, for many parameter sets at once."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,8 @@ from hierq.learners.graph import StepGraph
 
 # How many numbers one array of trial-wise values may hold; callers work through draws in chunks this big.
 CHUNK_CELLS = 4_000_000
+# A PyTensor function keeps its arguments in shared storage.
+_LOCK = threading.Lock()
 
 
 @lru_cache(maxsize=64)
@@ -32,10 +35,16 @@ def _function(graph: StepGraph, names: tuple[str, ...] | None) -> Any:
     )
 
 
-def chunks(n_draws: int, lanes: Lanes) -> Iterator[slice]:
+def chunks(n_draws: int, n_trials: int) -> Iterator[slice]:
     """Split draws so that each part's trial-wise arrays stay small."""
-    size = max(1, CHUNK_CELLS // len(lanes.rows))
+    size = max(1, CHUNK_CELLS // n_trials)
     return (slice(start, start + size) for start in range(0, n_draws, size))
+
+
+def lane_batches(n_draws: int, lanes: Lanes) -> Iterator[np.ndarray]:
+    """Split trials, by whole lanes, so that each part's arrays of all draws stay small."""
+    batch = np.searchsorted(lanes.lane, lanes.lane) // max(1, CHUNK_CELLS // n_draws)
+    return (batch == number for number in np.unique(batch))
 
 
 def run(
@@ -57,11 +66,11 @@ def run(
     kept, first, length = lanes.longest_first(np.ones(len(lanes.rows), bool) if keep is None else keep)
     reported = tuple(dict.fromkeys([*graph.state, *(name for name in record if name in graph.outputs)]))
     recorded = {name: np.empty((n_draws, len(kept))) for name in record}
-    by_parameter = np.ascontiguousarray(np.moveaxis(values, -1, 0), dtype=float)
+    by_parameter = np.moveaxis(np.asarray(values, dtype=float), -1, 0)
     state = [np.zeros((n_draws, len(first)))] * len(graph.state)
 
     def call(names: tuple[str, ...] | None) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):
+        with _LOCK, np.errstate(all="ignore"):
             outputs = _function(graph, names)(*state, *(trial[name] for name in graph.trial), *parameters)
         return [np.broadcast_to(output, shape) for output in outputs]
 

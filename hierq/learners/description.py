@@ -16,6 +16,11 @@ def is_built_in(learner: Learner) -> bool:
     return isinstance(getattr(learner.step, "__self__", None), Rule)
 
 
+def has_step(learner: Learner) -> bool:
+    """False for a loaded learner whose step could not be saved. Its results can still be read."""
+    return getattr(getattr(learner.step, "__self__", None), "program", True) is not None
+
+
 def describe(learner: Learner) -> dict[str, Any]:
     """Everything needed to rebuild `learner`. A user's step is kept as arithmetic, never as code."""
     described = {
@@ -24,7 +29,9 @@ def describe(learner: Learner) -> dict[str, Any]:
         "fixed": dict(learner.fixed),
         "toward": learner.toward,
     }
-    return described if is_built_in(learner) else described | {"program": learner.graph.plain}
+    if is_built_in(learner):
+        return described
+    return described | {"program": learner.graph.plain if has_step(learner) else None}
 
 
 def restore(described: dict[str, Any], source: Learner | None = None) -> Learner:

@@ -44,6 +44,8 @@ class StepGraph:
             state = {name: pt.dscalar(name) for name in first}
             returned = step(SimpleNamespace(**state), SimpleNamespace(**trial), p)
             outputs = {name: _scalar(value) for name, value in returned.items()}
+        except InputError:
+            raise
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(
                 f"The learner's step failed on symbolic inputs: {error}. It must return a dict, use "

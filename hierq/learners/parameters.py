@@ -103,6 +103,16 @@ class Parameter:
         nodes, weights = special.roots_hermitenorm(61)
         return sum(w * self.natural(mu + z * sd) for z, w in zip(nodes, weights / weights.sum(), strict=True))
 
+    def centre_for_mean(self, mean: float, sd: float) -> float:
+        """The link-scale centre at which a population with this `sd` has the natural-scale `mean`."""
+        from scipy.optimize import brentq
+
+        if not self.lower < mean < self.upper:
+            raise InputError(f"A population's mean must lie inside ({self.lower:g}, {self.upper:g}), not {mean!r}.")
+        guess = self.linked(mean)
+        reach = (1 + abs(guess)) * (1 + sd) ** 2
+        return float(brentq(lambda mu: self.natural_mean(mu, sd) - mean, guess - reach, guess + reach))
+
 
 def even_steps(first: float, last: float) -> tuple[float, ...]:
     """21 evenly spaced values, rounded so that 0 and 0.15 are exactly what users would type."""

@@ -30,19 +30,18 @@ class Rule:
 
     def step(self, state: Any, trial: Any, p: Any) -> dict[str, Any]:
         """The log odds of choosing option B, and the state after the trial's feedback."""
-        chose_b = trial.choice > 0
         towards_b = 2 * trial.choice - 1
         reward = self._reward(trial.outcome, trial, p)
-        after = {"prediction_error": reward - pt.switch(chose_b, state.q_b, state.q_a)}
+        after = {"prediction_error": reward - pt.switch(trial.choice > 0, state.q_b, state.q_a)}
 
-        for name, chosen in (("q_a", ~chose_b), ("q_b", chose_b)):
-            q = unchosen = getattr(state, name)
+        for name, chosen in (("q_a", 1 - trial.choice), ("q_b", trial.choice)):
+            q, drift = getattr(state, name), 0.0
             if "forgetting" in self.parts:
-                unchosen = _towards(q, getattr(p, "q0", 0.0), p.forgetting)
+                drift = p.forgetting * (getattr(p, "q0", 0.0) - q)
             if "forgone" in self.parts:
-                learnt = _towards(q, self._reward(trial.forgone, trial, p), p.alpha_forgone)
-                unchosen = pt.switch(trial.forgone_shown > 0, learnt, unchosen)
-            after[name] = pt.switch(chosen, self._learn(q, reward, trial, p), unchosen)
+                regret = self._reward(trial.forgone, trial, p) - q
+                drift = pt.switch(trial.forgone_shown > 0, p.alpha_forgone * regret, drift)
+            after[name] = q + chosen * self._rate(reward - q, trial, p) * (reward - q) + (1 - chosen) * drift
 
         logit = self._value_logit(state.q_b - state.q_a, p)
         if hasattr(p, "perseveration"):
@@ -50,12 +49,13 @@ class Rule:
             after["last_choice"] = towards_b
         if "trace" in self.parts:
             logit += p.trace_weight * state.trace
-            after["trace"] = _towards(state.trace, towards_b, p.trace_rate)
+            after["trace"] = state.trace + p.trace_rate * (towards_b - state.trace)
         if "bias" in self.parts:
             logit += p.bias * trial.target
         if "pavlovian" in self.parts:
             logit += p.pavlovian * state.stimulus_value * trial.target
-            after["stimulus_value"] = self._learn(state.stimulus_value, reward, trial, p)
+            error = reward - state.stimulus_value
+            after["stimulus_value"] = state.stimulus_value + self._rate(error, trial, p) * error
         if "lapse" in self.parts:
             logit = _lapse(logit, p.lapse)
         return after | {"logit": logit}
@@ -71,12 +71,12 @@ class Rule:
             return outcome
         return pt.switch(pt.eq(outcome, 0), no_feedback, outcome)
 
-    def _learn(self, value: Any, reward: Any, trial: Any, p: Any) -> Any:
+    def _rate(self, error: Any, trial: Any, p: Any) -> Any:
         if hasattr(p, "alpha"):
-            return _towards(value, reward, p.alpha)
+            return p.alpha
         rates = (p.alpha_pos, p.alpha_neg) if hasattr(p, "alpha_pos") else (p.alpha_gain, p.alpha_loss)
-        signal = trial.outcome if "outcome_rates" in self.parts else reward - value
-        return _towards(value, reward, pt.switch(signal > 0, *rates))
+        signal = trial.outcome if "outcome_rates" in self.parts else error
+        return pt.switch(signal > 0, *rates)
 
     @staticmethod
     def _value_logit(advantage: Any, p: Any) -> Any:
@@ -84,10 +84,6 @@ class Rule:
             return p.beta * advantage
         equal_within = pt.switch(pt.eq(p.temperature, 0), np.float64(EQUAL_VALUES), -1.0)
         return pt.switch(abs(advantage) <= equal_within, 0.0, advantage * (1 / p.temperature))
-
-
-def _towards(value: Any, goal: Any, rate: Any) -> Any:
-    return value + rate * (goal - value)
 
 
 def _lapse(logit: Any, lapse: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The hierarchical PyMC model, its sampling, and its results."""

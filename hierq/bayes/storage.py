@@ -1,0 +1,73 @@
+"""A fit as one NetCDF file: ArviZ's groups, and a ``hierq`` group with the trials and the model."""
+
+import io
+import json
+import os
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import xarray as xr
+
+from hierq._version import __version__
+from hierq.bayes.options import Options
+from hierq.bayes.problem import Problem, Settings
+from hierq.errors import InputError
+from hierq.learners import Learner
+from hierq.learners.description import describe, restore
+from hierq.output import atomic
+
+FORMAT_VERSION = 1
+
+
+def write(path: str | os.PathLike[str], problem: Problem, options: Options, idata: xr.DataTree) -> None:
+    """Save. The trials go in as Parquet bytes, which keep their index and every column's type."""
+    description = {
+        "learner": describe(problem.learner),
+        "settings": asdict(problem.settings),
+        "options": asdict(options),
+        "outcome_scale": problem.lanes.scale,
+    }
+    tree = idata.copy()
+    tree["hierq"] = xr.Dataset(
+        {"trials": ("byte", np.frombuffer(_parquet(problem.lanes.table), np.uint8))},
+        attrs={"description": json.dumps(description, default=lambda value: np.asarray(value).tolist())},
+    )
+    tree.attrs = {"hierq_version": __version__, **tree.attrs, "hierq_format": FORMAT_VERSION}
+    with atomic(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+
+
+def read(path: str | os.PathLike[str], learner: Learner | None) -> tuple[Problem, Options, xr.DataTree]:
+    """Load what `write` saved."""
+    if not os.path.isfile(path):
+        raise InputError(f"There is no file {os.fspath(path)!r}. Give the path of a saved fit.")
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+        version = tree.attrs.pop("hierq_format")
+        if version <= FORMAT_VERSION:
+            description = json.loads(tree["hierq"].attrs["description"])
+            trials = pd.read_parquet(io.BytesIO(tree["hierq"]["trials"].values.tobytes()))
+    except (OSError, KeyError, ValueError) as error:
+        raise InputError(f"{os.fspath(path)!r} is damaged or is not a fit saved by hierq. Use Fit.save.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{os.fspath(path)!r} has format {version}, from a newer hierq. Upgrade hierq to open it.")
+    del tree["hierq"]
+    problem = Problem(trials, restore(description["learner"], learner), Settings(**description["settings"]))
+    return problem, Options(**description["options"]), tree
+
+
+def _parquet(table: pd.DataFrame) -> bytes:
+    def typed(values: Any) -> Any:
+        """Values that mix numbers and text have no Parquet type, so they are kept as text."""
+        try:
+            pyarrow.array(values, from_pandas=True)
+        except (pyarrow.ArrowException, OverflowError):
+            return values.astype("str")
+        return values
+
+    table = table.rename(columns=str)
+    table = table.assign(**{name: typed(table[name]) for name in table if table[name].dtype.kind == "O"})
+    return (table if table.index.nlevels > 1 else table.set_axis(typed(table.index))).to_parquet()

@@ -1,0 +1,101 @@
+"""`hierq fit`, `hierq grid` and `hierq demo`."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import hierq as hq
+from hierq.cli import options
+from hierq.cli.reading import pairs, trials_argument
+
+
+def save_fit(result: Any, out: Path) -> None:
+    """Write a fit and its tables, and show it."""
+    problem = result.problem
+    grouped = problem.settings.pooling != "none"
+    result.save(out / "fit.nc")
+    tables = {
+        "summary": result.summary() if grouped else None,
+        "subjects": result.subjects(),
+        "contrasts": result.contrast() if grouped and len(problem.design.groups) > 1 else None,
+        "reliability": result.reliability() if problem.repeated else None,
+        "correlations": result.correlations() if problem.settings.correlated else None,
+        "slopes": _slopes(result),
+    }
+    options.write_tables(out, tables)
+    written = ", ".join(f"{name}.csv" for name, table in tables.items() if table is not None)
+    click.echo(f"{result}\n\nWrote fit.nc, {written} in {out}")
+
+
+def _slopes(result: Any) -> Any:
+    import pandas as pd
+
+    design = result.problem.design
+    rows = [result.slope(p, c) for p, f in design.formulas.items() for c in f.columns if c in design.covariates]
+    return pd.concat(rows, ignore_index=True) if rows else None
+
+
+@click.command()
+@trials_argument
+@options.learner_option
+@options.learner_settings
+@options.model_options
+@options.out_option("hierq-out")
+def fit(trials: Any, learner: str, toward: str | None, out: Path, **settings: Any) -> None:
+    """Fit the hierarchical model, and write fit.nc and CSV tables.
+
+    Exits with status 3, after saving, if the fit has not converged.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", hq.ConvergenceWarning)  # the printed fit says so
+        result = hq.fit(trials, hq.learner(learner, toward=toward), **settings)
+        save_fit(result, out)
+    options.exit_unless_converged(result.diagnostics.converged)
+
+
+def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, Any]:
+    import numpy as np
+
+    from hierq.mle.search import MAX_TABLE
+
+    grid: dict[str, Any] = {}
+    for name, text in pairs(ctx, param, items).items():
+        values = [click.FLOAT.convert(part, param, ctx) for part in text.split(":" if ":" in text else ",")]
+        if ":" in text:
+            if len(values) != 3 or not values[2] > 0 or not 0 <= (values[1] - values[0]) / values[2] < MAX_TABLE:
+                raise click.BadParameter(f"Write FIRST:LAST:STEP, rising in under {MAX_TABLE:,} steps, not {text!r}.")
+            values = np.arange(values[0], values[1] + values[2] * 1e-6, values[2]).tolist()
+        grid[name] = values
+    return grid
+
+
+@click.command()
+@trials_argument
+@options.learner_option
+@options.learner_settings
+@options.window_options
+@click.option("--grid", multiple=True, metavar="NAME=VALUES", callback=_steps, help="Such as temperature=0:2:0.1 or r0=-1,0,1.")
+@click.option("--refine", is_flag=True, help="Go on from the best grid point with a local search.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="Summarise the estimates by these columns.")
+@options.cores_option
+@options.out_option("hierq-out")
+def grid(trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out: Path, **settings: Any) -> None:
+    """Fit each subject on the papers' grid, and write grid.csv and grid_summary.csv."""
+    result = hq.fit_grid(trials, hq.learner(learner, toward=toward), **settings)
+    summary = result.summary(by)
+    groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
+    options.write_tables(out, {"grid": result.estimates.assign(**groups), "grid_summary": summary})
+    click.echo(f"{result}\n\nWrote grid.csv, grid_summary.csv in {out}")
+
+
+@click.command()
+@options.out_option("hierq-demo")
+def demo(out: Path) -> None:
+    """Fit a simulated cohort, and write its tables and report."""
+    click.echo("Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about half a minute.\n")
+    result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)
+    save_fit(result, out)
+    options.exit_unless_converged(result.diagnostics.converged)

@@ -1,0 +1,106 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import click
+
+from hierq.cli.reading import pairs
+
+NOT_CONVERGED = 3
+
+
+def numbers(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, float]:
+    """Read repeatable NAME=NUMBER options, as a click callback."""
+    return {name: click.FLOAT.convert(value, param, ctx) for name, value in pairs(ctx, param, items).items()}
+
+
+def _priors(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for key, value in pairs(ctx, param, items).items():
+        name, _, role = key.partition(".")
+        bound = role in ("lower", "upper")
+        found.setdefault(name, {})[role] = click.FLOAT.convert(value, param, ctx) if bound else value
+    return found
+
+
+def _formulas(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, str] | None:
+    split = (item.rpartition("~") for item in items)
+    return {name.strip() or "all": text.strip() for name, _, text in split} or None
+
+
+def _writable(ctx: click.Context, param: click.Parameter, folder: Path) -> Path:
+    """Find out now, rather than after a long fit, that results cannot be written."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    try:
+        TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise click.BadParameter(f"Cannot write in {str(existing)!r} ({error.strerror}).") from error
+    return folder
+
+
+def together(*options: Callable[..., Any]) -> Callable[..., Any]:
+    """Several click options as one decorator."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def out_option(default: str) -> Callable[..., Any]:
+    """``--out``, a folder for results."""
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--out", type=folder, default=default, show_default=True, callback=_writable, help="Folder for results.")
+
+
+learner_option = click.option("--learner", default="r0_split", show_default=True, help="Such as gain_loss or r0+lapse.")
+seed_option = click.option("--seed", "random_seed", type=click.IntRange(0), help="The same seed gives the same result.")
+cores_option = click.option("--cores", type=click.IntRange(1), help="By default all.")
+learner_settings = together(
+    click.option("--fix", "fixed", multiple=True, metavar="NAME=VALUE", callback=numbers, help="Hold a parameter."),
+    click.option("--toward", metavar="LABEL", help="The response that +bias and +pavlovian favour."),
+)
+window_options = together(
+    click.option("--window", metavar="TRIALS", help="Fit only 'first 80', 'last 80' or '41-120'."),
+    click.option("--carry-over", is_flag=True, help="Keep Q from before the window, and across --within."),
+)
+# Each is named after an argument of `fit`.
+model_options = together(
+    click.option("--by", multiple=True, metavar="COLUMN", help="Give each level its own group-level means."),
+    click.option("--formula", multiple=True, callback=_formulas, help="'group * drug + age', or 'r0 ~ group'."),
+    click.option("--prior", "priors", multiple=True, metavar="NAME.ROLE=PRIOR", callback=_priors, help="Such as 'all.sd=HalfNormal(0.5)'."),
+    click.option("--pooling", type=click.Choice(["partial", "none", "complete"]), default="partial"),
+    click.option("--group-sd", is_flag=True, help="Give each group its own sd between subjects."),
+    click.option("--correlated", is_flag=True, help="Correlate subjects' parameters."),
+    window_options,
+    click.option("--draws", type=int, help="Draws per chain. By default, until converged."),
+    click.option("--tune", type=int, help="Tuning iterations per chain."),
+    click.option("--chains", type=int, default=4, show_default=True),
+    click.option("--target-accept", type=float, default=0.8, show_default=True),
+    click.option("--nuts-sampler", type=click.Choice(["nutpie", "numpyro"]), help="Use plain NUTS throughout."),
+    cores_option,
+    seed_option,
+)
+
+
+def write_tables(folder: Path, tables: Mapping[str, Any]) -> None:
+    """Write each table as NAME.csv. Where a table is None, remove an earlier run's, which would mislead."""
+    from hierq.output import write_csv
+
+    for name, table in tables.items():
+        if table is None:
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+        else:
+            write_csv(table, folder / f"{name}.csv", index=any(table.index.names))
+
+
+def exit_unless_converged(converged: bool) -> None:
+    """End with a status that scripts can see, once the results are saved."""
+    if not converged:
+        click.echo("The results are saved, but the sampling did not converge.", err=True)
+        raise click.exceptions.Exit(NOT_CONVERGED)

@@ -1,0 +1,131 @@
+"""One subject's log likelihood at very many parameter values, compiled from the step.
+
+LLVM vectorises across points. Parameters that never touch the state, such as the temperature, can be
+crossed with those points in an inner loop, so that Q is computed once for all their values.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numba
+import numpy as np
+
+from hierq.engine import stepper
+from hierq.engine.cache import compiled
+from hierq.engine.codegen import FACTORS_PER_LOG, HEADER, Printer
+from hierq.engine.lanes import Lanes
+from hierq.engine.vector_math import JIT_OPTIONS
+from hierq.learners import Learner
+from hierq.learners.graph import StepGraph
+
+_WIDTH, _INNER = 64, 21
+_MATRIX = numba.float64[:, ::1]
+
+_SOURCE = """{header}
+def kernel(trials, outer, inner, out):
+    s = scratch({scratch})
+    linear, product = scratch({inner} * {width}), scratch({inner} * {width})
+    for first in range(0, outer.shape[1], {width}):
+        for w in range({width}):
+            m = min(first + w, outer.shape[1] - 1)
+            {gather}
+        for k0 in range(0, len(inner), {inner}):
+            count = min({inner}, len(inner) - k0)
+            for j in range(count * {width}):
+                linear[j], product[j] = 0.0, 1.0
+            for t in range(len(trials)):
+                sign = trials[t, 0]
+                {fields}
+                if trials[t, 1] != 0:
+                    for w in range({width}):
+                        {start}
+                for w in range({width}):
+                    {learn}
+                for k in range(count if sign != 0 else 0):
+                    {pick}
+                    for w in range({width}):
+                        {choose}
+                        y = sign * logit
+                        linear[k * {width} + w] += where(y > 0, 0.0, y)
+                        product[k * {width} + w] *= 1.0 + decay(-abs(y))
+                if t % {factors} == {factors} - 1 or t == len(trials) - 1:
+                    for j in range(count * {width}):
+                        linear[j] -= log(product[j])
+                        product[j] = 1.0
+            for k in range(count):
+                for w in range(min({width}, outer.shape[1] - first)):
+                    out[k0 + k, first + w] = linear[k * {width} + w]
+"""
+
+_kernels: dict[str, Any] = {}
+
+
+class PointLikelihood:
+    """Evaluates sets of whole lanes that share an owner.
+
+    Parameters
+    ----------
+    inner : sequence of str
+        Parameters to cross with the points. They must be among the graph's `choice_parameters`.
+    """
+
+    def __init__(self, learner: Learner, lanes: Lanes, inner: Sequence[str] = ()) -> None:
+        self.learner, self.lanes, self.inner = learner, lanes, list(inner)
+        self.graph = graph = learner.graph.with_slots(lanes.slots.shape[1])
+        self.outer = [name for name in graph.parameters if name not in inner]
+        self.kernel = None
+        if graph.plain is not None:
+            source = _source(graph, self.outer, self.inner)
+            if source not in _kernels:
+                build = numba.njit(numba.void(*[_MATRIX] * 4), cache=True, nogil=True, **JIT_OPTIONS)
+                _kernels[source] = compiled(source, lambda module: build(module.kernel))
+            self.kernel = _kernels[source]
+
+    def __call__(self, at: np.ndarray, outer: np.ndarray, inner: np.ndarray | None = None) -> np.ndarray:
+        """The log likelihood of trials `at`, as (inner point, outer point).
+
+        `outer` is (parameter, point) and `inner` is (point, parameter), both on the natural scale.
+        """
+        lanes, inner = self.lanes, np.zeros((1, 0)) if inner is None else inner
+        out = np.zeros((len(inner), outer.shape[1]))
+        if self.kernel is None:
+            return self._stepwise(at, outer, inner, out) if len(at) else out
+        starts = np.diff(lanes.lane[at], prepend=-1) != 0
+        trials = np.column_stack([lanes.sign[at], starts, *(lanes.fields[name][at] for name in self.graph.trial)])
+        self.kernel(*(np.ascontiguousarray(a, dtype=float) for a in (trials, outer, inner)), out)
+        return out
+
+    def _stepwise(self, at: np.ndarray, outer: np.ndarray, inner: np.ndarray, out: np.ndarray) -> np.ndarray:
+        by_slot = replace(self.lanes, unit=self.lanes.fields["slot"].astype(int))
+        keep = np.isin(np.arange(len(by_slot.rows)), at)
+        order = [[*self.outer, *self.inner].index(name) for name in self.graph.parameters]
+        for part in stepper.chunks(out.size, len(at)):
+            k, m = np.divmod(np.arange(part.start, min(part.stop, out.size)), out.shape[1])
+            values = np.hstack([outer.T[m], inner[k]])[:, order].reshape(len(m), -1, len(self.learner.parameters))
+            out.flat[part] = stepper.pointwise(self.learner, by_slot, values, keep).sum(axis=1)
+        return out
+
+
+def _source(graph: StepGraph, outer: list[str], inner: list[str]) -> str:
+    out = Printer(graph.names, _WIDTH)
+    crossed = {graph.parameters[name]: f"crossed{i}" for i, name in enumerate(inner)}
+    fields = {variable: f"field{i}" for i, variable in enumerate(graph.trial.values())}
+    cells = {v: out.cell() for v in (*(graph.parameters[name] for name in outer), *graph.state.values())}
+    logit = graph.outputs["logit"]
+    kept = out.hoist([logit], crossed)
+    learn = {cell: node for node, cell in kept.items()}
+    learn |= {cells[variable]: graph.outputs[name] for name, variable in graph.state.items()}
+
+    def lines(texts: list[str], indent: int) -> str:
+        return ("\n" + "    " * indent).join(texts or ["pass"])
+
+    return _SOURCE.format(
+        header=HEADER, width=_WIDTH, inner=_INNER, factors=FACTORS_PER_LOG, scratch=out.size + 1,
+        gather=lines([f"{cells[graph.parameters[name]]} = outer[{i}, m]" for i, name in enumerate(outer)], 3),
+        fields=lines([f"{text} = trials[t, {i + 2}]" for i, text in enumerate(fields.values())], 4),
+        start=out.block({cells[v]: graph.start[name] for name, v in graph.state.items()}, cells | fields, 6),
+        learn=out.block(learn, cells | fields, 5),
+        pick=lines([f"{text} = inner[k0 + k, {i}]" for i, text in enumerate(crossed.values())], 5),
+        choose=out.block({"logit": logit}, {**kept, **crossed}, 6),
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Task designs, and the feedback that each option would give."""
