@@ -40,13 +40,11 @@ def check_choices(rows: Rows) -> None:
     attrs["misses_checked"] = True
     _refuse_reversed_names(rows)
     if len(labels) > 2:
-        lanes = _lanes(rows)
-        _refuse_third_options(rows, lanes)
-        _refuse_shared_options(rows, lanes)
+        _refuse_third_options(rows, _lanes(rows, ["subject"]))
+        _refuse_shared_options(rows, _lanes(rows, ["subject", "session", *attrs.get("within", [])]))
 
 
-def _lanes(rows: Rows) -> _Lanes:
-    visit = ["subject", "session", *rows.table.attrs.get("within", [])]
+def _lanes(rows: Rows, visit: list[str]) -> _Lanes:
     visits = rows.cells(*visit)
     stimuli, choices = rows.codes("stimulus"), rows.codes("choice")
     new = ~pd.Index(rows.cells(*visit, "stimulus", "choice")).duplicated()

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -16,23 +15,24 @@ from hierq.trials.headers import header_score
 
 HEADER_SEARCH_ROWS = 100
 _DELIMITERS = ",\t;| "
-_HEADER_SEARCH_CHARACTERS = 100_000
+_HEADER_SEARCH_BYTES = 100_000
 
 
-def read_delimited(text: str, expected: Collection[str], where: str) -> tuple[list[str], pd.DataFrame]:
-    """Give the header, and the rows below it as text, indexed by line number."""
-    n_lines = text.count("\n") + (not text.endswith("\n"))
-    limits.require_at_most(n_lines - 1, limits.MAX_ROWS, "rows", where)
-    top = list(islice(io.StringIO(text[:_HEADER_SEARCH_CHARACTERS], newline=""), HEADER_SEARCH_ROWS))
-    delimiter, header_line, header = _find_header(top, expected)
+def read_delimited(data: bytes, expected: Collection[str], where: str) -> tuple[list[str], pd.DataFrame]:
+    """Give the header of UTF-8 text, and the rows below it as text, indexed by line number."""
+    top = data[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)[:HEADER_SEARCH_ROWS]
+    lines = [line.decode(errors="replace") for line in top]
+    delimiter, header_line, header = _find_header(lines, expected)
     limits.require_at_most(len(header), limits.MAX_COLUMNS, "columns", where)
-    body = text[sum(map(len, top[:header_line])) :]
-    is_padded = delimiter == " " or any(f'{delimiter} "' in line for line in top)
+    if len(data) > limits.MAX_ROWS * len(header):
+        limits.require_at_most(data.count(b"\n") - header_line, limits.MAX_ROWS, "rows", where)
+    body = memoryview(data)[sum(map(len, top[:header_line])) :]
+    is_padded = delimiter == " " or any(f'{delimiter} "' in line for line in lines)
     cells = None if is_padded else _read_regular(body, delimiter, len(header))
     # Arrow is many times faster, but takes no ragged rows and would let a stray quote swallow lines.
-    if cells is None or len(cells) != n_lines - header_line:
-        return header, _read_ragged(body, delimiter, header, header_line, where)
-    return header, cells.set_axis(pd.RangeIndex(header_line + 1, n_lines + 1))
+    if cells is None or (b'"' in data and header_line + len(cells) != data.count(b"\n", 0, -1) + 1):
+        return header, _read_ragged(str(body, "utf-8"), delimiter, header, header_line, where)
+    return header, cells.set_axis(pd.RangeIndex(len(cells)) + header_line + 1)
 
 
 def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
@@ -59,14 +59,19 @@ def _find_header(top: list[str], expected: Collection[str]) -> tuple[str, int, l
     return best
 
 
-def _read_regular(body: str, delimiter: str, width: int) -> pd.DataFrame | None:
+def _read_regular(body: memoryview, delimiter: str, width: int) -> pd.DataFrame | None:
     names = [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names),
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                check_utf8=False,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
     except pa.ArrowInvalid:
         return None

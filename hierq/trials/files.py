@@ -27,7 +27,7 @@ _PARQUET = {".parquet", ".pq"}
 SUFFIXES = {".csv", ".tsv", ".txt", *_WORKBOOKS, *_JSON, *_PARQUET}
 
 # Among every code page there is, a table with one accented name is too little evidence.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _ESCAPED = f"^'({FORMULA_START})"
 _NEXT_DOCUMENT = re.compile(r"\S")
 
@@ -49,7 +49,7 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
         if suffix in _WORKBOOKS:
             return _clean(*_read_workbook(path, expected, sheet))
         if suffix in _JSON:
-            return _read_json(_decode(path), where)
+            return _read_json(_utf8(path).decode(), where)
     except (
         CalamineError,
         pa.ArrowException,
@@ -58,9 +58,9 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
         RecursionError,
     ) as error:
         raise InputError(f"Cannot read {where} as {suffix}: {error}. Export it again.") from error
-    text = _decode(path)
-    frame = _clean(*read_delimited(text, expected, where))
-    if "'" in text:  # undo what write_csv, or a spreadsheet user, does to keep text from being a formula
+    data = _utf8(path)
+    frame = _clean(*read_delimited(data, expected, where))
+    if b"'" in data:  # undo what write_csv, or a spreadsheet user, does to keep text from being a formula
         frame = frame.apply(lambda column: column.str.replace(_ESCAPED, r"\1", regex=True))
         frame.columns = [re.sub(_ESCAPED, r"\1", name) for name in frame.columns]
     return frame
@@ -75,31 +75,40 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def _decode(path: Path) -> str:
-    text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10).best()
-    if text is None or "\0" in str(text):
+def _utf8(path: Path) -> bytes:
+    data = path.read_bytes()
+    if not data.isascii() or b"\0" in data:  # plain ASCII needs no converting
+        found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+        # The library's own ranking goes by prose, and takes a column of Unicode minus signs for garbage.
+        best = min(found, key=lambda match: ("\0" in str(match), match.encoding != "utf_8"), default="\0")
+        data = str(best).encode()
+    if b"\0" in data:
         raise InputError(
-            f"Cannot read {path} as text. Save it as CSV in UTF-8, or as one of {listing(sorted(SUFFIXES))}."
+            f"{path} is not text: it has NUL bytes or an unknown encoding. Save it as CSV in UTF-8, or as "
+            f"one of {listing(sorted(SUFFIXES))}."
         )
-    if not str(text).strip():
+    if not data or data.isspace():
         raise InputError(f"{path} is empty. Give a table with a header and one row per trial.")
-    return str(text)
+    return data
 
 
 def _clean(header: list[str], cells: pd.DataFrame) -> pd.DataFrame:
     """Name the columns; drop blank rows, repeats of the header, and columns with no name and no content."""
-    blank, repeated = np.ones(len(cells), bool), np.ones(len(cells), bool)
-    kept = {}
-    for position, name in enumerate(header):
-        column = cells.iloc[:, position]
-        if blank.any():
-            blank &= (column.str.strip() == "").to_numpy()
-        if repeated.any():
-            repeated &= column.isin([name, f" {name}", f"\ufeff{name}"]).to_numpy()
-        if trim(name) or (column.str.strip() != "").any():
-            kept[position] = trim(name) or f"column {position + 1}"
+    kept = {
+        position: trim(name) or f"column {position + 1}"
+        for position, name in enumerate(header)
+        if trim(name) or (cells.iloc[:, position].dropna().str.strip() != "").any()
+    }
     frame = cells.iloc[:, list(kept)].set_axis(list(kept.values()), axis=1)
-    return frame[~(blank | repeated)] if (blank | repeated).any() else frame
+    if frame.empty:
+        return frame
+    # Two comparisons find the few rows that are worth a closer look. Spaces sort before "!".
+    names = [trim(header[position]) for position in kept]
+    suspect = ~(frame.iloc[:, 0] >= "!") | (frame.iloc[:, -1] == header[max(kept)])
+    if not suspect.any():
+        return frame
+    text = frame[suspect].fillna("").apply(lambda column: column.str.strip(" \t\xa0\ufeff"))
+    return frame.drop(index=text.index[(text == "").all(axis=1) | (text == names).all(axis=1)])
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -122,7 +131,7 @@ def _read_workbook(
         if sheet is not None:
             require_known(sheet, book.sheet_names, f"sheet of {path}:")
         names = book.sheet_names if sheet is None else [sheet]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {name: _sheet_rows(book, name) for name in names}
     scores = {
         name: [header_score(row, expected) for row in rows[:HEADER_SEARCH_ROWS]]
         for name, rows in sheets.items()
@@ -142,6 +151,17 @@ def _read_workbook(
     limits.require_at_most(len(header), limits.MAX_COLUMNS, "columns", path)
     index = pd.RangeIndex(top + 2, top + 2 + len(rows))
     return header, pd.DataFrame(rows, index=index, columns=range(len(header)), dtype="str")
+
+
+def _sheet_rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """Give a sheet's cells, with the value of a cell that is merged downwards in each of its rows."""
+    knows_merges = not str(book.path).lower().endswith(".ods")
+    sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else []:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _read_json(text: str, where: str) -> pd.DataFrame:
@@ -176,6 +196,9 @@ def _records(document: Any, where: str) -> Iterator[dict[str, Any]]:
         raise InputError(
             f"{where} is not a table: it has {document!r} in place of a record. Give one per trial."
         )
+    first = next(iter(document.values()), None)
+    if all(isinstance(value, dict) and list(value) == list(first or ()) for value in document.values()):
+        document = {name: list(value.values()) for name, value in document.items()}  # as pandas writes it
     lists = {name: value for name, value in document.items() if isinstance(value, list) and value}
     shared = {name: value for name, value in document.items() if not isinstance(value, list | dict)}
     nested = [value for value in lists.values() if all(isinstance(item, dict) for item in value)]

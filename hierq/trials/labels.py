@@ -26,7 +26,10 @@ def trim(text: str) -> str:
 
 def fold(label: object) -> str:
     """Reduce a label to what it shares with its other spellings: case, spacing and a final ``.0`` go."""
-    text = trim(str(label))
+    text = str(label)
+    if text.isascii() and text.isalnum():
+        return text.lower()
+    text = trim(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     whole = _WHOLE.fullmatch(text)
@@ -67,8 +70,8 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 def spread(labels: list[Any], codes: np.ndarray, like: pd.Series, dtype: Any = None) -> pd.Series:
     """Build a column with the index of `like` from codes and the label of each."""
-    values = pd.Series(labels, dtype=dtype).array.take(codes, allow_fill=True)
-    return pd.Series(values, index=like.index, name=like.name)
+    values = pd.Series(labels, dtype=dtype).array.take(codes, allow_fill=codes.min() < 0)
+    return pd.Series(values, index=like.index, dtype=dtype, name=like.name, copy=False)
 
 
 def is_text(series: pd.Series) -> bool:

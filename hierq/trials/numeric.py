@@ -1,43 +1,51 @@
 """Numbers as people and spreadsheets type them."""
 
+import re
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hierq.errors import InputError
 from hierq.trials.labels import EMPTY_OR_NONE, is_text
 from hierq.trials.rows import Rows
 
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
-_DASHES = "[\N{MINUS SIGN}\N{EN DASH}\N{NON-BREAKING HYPHEN}]"
-_SAMPLE = 1000
+_DASHES = "[\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}]"
+# A point that cannot be a thousands mark.
+_FRACTION = r"(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})"
+_IDENTIFIER = re.compile(r"\s*(0[0-9]+|[0-9]{16,})\s*")
+_SAMPLE = 200
 
 
-def parse(series: pd.Series, decimal: str | None = None) -> tuple[pd.Series, np.ndarray]:
+def parse(rows: Rows, name: str, decimal: str | None = None) -> tuple[pd.Series, np.ndarray]:
     """Read a column as numbers; also mark the cells that are neither a finite number nor empty.
 
     Whole numbers with no gaps come back as integers.
     """
-    if series.dtype.kind in "mM":
-        return pd.Series(np.nan, index=series.index), series.notna().to_numpy()
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return series, np.isinf(series.to_numpy())
-    if is_text(series):
-        values, bad = _parse_text(series.astype("str"), decimal)
-    else:
-        values, bad = series.to_numpy(float, na_value=np.nan), np.zeros(len(series), bool)
-    if (np.abs(values) < 2**53).all() and (values == np.rint(values)).all():
-        values = values.astype(np.int64)
-    return pd.Series(values, index=series.index), bad | np.isinf(values)
+    column = rows.table[name]
+    if column.dtype.kind in "mM":
+        return pd.Series(np.nan, index=column.index), column.notna().to_numpy()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return column, np.isinf(column.to_numpy())
+    values = _measurements(column, decimal) if is_text(column) else column.to_numpy(float, na_value=np.nan)
+    if values is not None:
+        return pd.Series(_compact(values), index=column.index, copy=False), np.isinf(values)
+    codes, labels = rows.coded(name)
+    values, bad = _from_text(pd.Series(labels, dtype="str"), decimal)
+    if codes.min() < 0:
+        values, bad = np.append(values, np.nan), np.append(bad, False)
+    numbers = pd.Series(_compact(values)[codes], index=column.index, copy=False)
+    return numbers, bad[codes] if bad.any() else np.zeros(len(codes), bool)
 
 
-def require_numbers(rows: Rows, name: str, needed: np.ndarray, decimal: str | None) -> None:
-    """Turn a column into numbers, refusing other text in the rows marked in `needed`."""
-    numbers, bad = parse(rows.table[name], decimal)
+def require_numbers(rows: Rows, name: str, needed: np.ndarray, decimal: str | None) -> pd.Series:
+    """Read a column as numbers, refusing other text in the rows marked in `needed`."""
+    numbers, bad = parse(rows, name, decimal)
     if (wrong := bad & needed).any():
         cell = rows.label(name, int(wrong.argmax()))
-        if any(not parse(rows.table[name], mark)[1][wrong].any() for mark in ".,"):
+        if any(not parse(rows, name, mark)[1][wrong].any() for mark in ".,"):
             remedy = 'Say which is the decimal mark, with decimal="." or decimal="," (--decimal).'
         else:
             remedy = (
@@ -45,44 +53,55 @@ def require_numbers(rows: Rows, name: str, needed: np.ndarray, decimal: str | No
                 f"(--value {name}:TEXT=NUMBER)."
             )
         raise InputError(f"Cannot read {name!r} as a number: {rows.describe(wrong, name)}. {remedy}")
-    rows.put(name, numbers.mask(bad) if bad.any() else numbers)
+    return numbers.mask(bad) if bad.any() else numbers
 
 
-def as_covariate(series: pd.Series, decimal: str | None) -> pd.Series:
+def find_numbers(rows: Rows, name: str, decimal: str | None) -> None:
     """Turn a column of text into numbers if it holds nothing else, unless they look like identifiers."""
-    if not isinstance(series.dtype, pd.StringDtype):
-        return series
-    start = series.iloc[:_SAMPLE].drop_duplicates()
-    if all(parse(start, mark)[1].any() for mark in ".,"):  # spares most columns of words a full pass
-        return series
-    numbers, bad = parse(series, decimal)
+    column = rows.table[name]
+    if column.dtype != "str" or all(_from_text(column.iloc[:_SAMPLE], mark)[1].any() for mark in ".,"):
+        return
+    numbers, bad = parse(rows, name, decimal)
     if bad.any() or numbers.isna().all():
-        return series
-    if (numbers.dropna() % 1 == 0).all():
-        text = series.drop_duplicates().str.strip()
-        if text.str.fullmatch(r"0[0-9]+|[0-9]{16,}|(?i:none)").any():
-            return series
-    return numbers
+        return
+    is_whole = numbers.dtype.kind == "i" or (numbers.dropna() % 1 == 0).all()
+    if name in ("session", "block"):  # 01 is 1, but 1.10 is not 1.1
+        is_number = is_whole
+    else:
+        is_number = not is_whole or not any(_IDENTIFIER.fullmatch(str(cell)) for cell in rows.coded(name)[1])
+    if is_number:
+        rows.put(name, numbers)
 
 
-def _parse_text(text: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    # Reaction times are nearly all distinct, and plain: convert them in one call.
-    if decimal != "," and text.iloc[:_SAMPLE].str.fullmatch(r"0\.[0-9]+|[0-9]+\.[0-9]{4,}").any():
-        cells = pa.array(text)
-        gaps = pc.is_in(cells, pa.array(["", "NA", "n/a", "None"]))
-        try:
-            numbers = pc.if_else(gaps, None, cells).cast(pa.float64())
-            return numbers.to_numpy(zero_copy_only=False), np.zeros(len(text), bool)
-        except pa.ArrowInvalid:
-            pass
-    codes, distinct = pd.factorize(text)
-    clean = pd.Series(distinct).str.lower().str.replace(_DASHES, "-", regex=True)
+def _compact(values: np.ndarray) -> np.ndarray:
+    is_whole = all(
+        ((np.abs(part) < 2**53) & (part == np.rint(part))).all() for part in (values[:_SAMPLE], values)
+    )
+    return values.astype(np.int64) if is_whole else values
+
+
+def _measurements(column: pd.Series, decimal: str | None) -> np.ndarray | None:
+    """Convert plain decimals in one call, since reaction times are too many to look at one by one."""
+    if column.dtype != "str" or decimal == "," or not column.iloc[:_SAMPLE].str.fullmatch(_FRACTION).any():
+        return None
+    with suppress(pa.ArrowInvalid):
+        return np.array(pa.array(column).cast(pa.float64()))
+    with suppress(pa.ArrowInvalid):
+        return np.array(pa.array(column.mask(column.isin(["", "NA", "n/a", "None"]))).cast(pa.float64()))
+    return None
+
+
+def _from_text(text: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    clean = text.fillna("").str.normalize("NFKC").str.lower().str.replace(_DASHES, "-", regex=True)
     clean = clean.str.replace("^[\\s\xa0\u200b\ufeff']+|[\\s\xa0\u200b]+$", "", regex=True)
-    empty = clean.isin(EMPTY_OR_NONE)
-    clean = _with_decimal_point(clean.replace({"true": "1", "false": "0"}), decimal)
-    readable = clean.str.fullmatch(_PLAIN)
-    values = pa.array(clean.where(readable)).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.append(values, np.nan)[codes], np.append(~(readable | empty), False)[codes]
+    empty = clean.isin(EMPTY_OR_NONE).to_numpy()
+    if not clean.str.fullmatch("-?[0-9]+").all():
+        clean = clean.str.replace(
+            r"^\(([0-9.,]+)\)$|^([0-9.,]+)-$", r"-\1\2", regex=True
+        )  # accountants' minus
+        clean = _with_decimal_point(clean.replace({"true": "1", "false": "0"}), decimal)
+    values = np.array(pa.array(clean.where(clean.str.fullmatch(_PLAIN))).cast(pa.float64()))
+    return values, ~(np.isfinite(values) | empty)
 
 
 def _with_decimal_point(text: pd.Series, decimal: str | None) -> pd.Series:

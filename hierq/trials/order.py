@@ -41,12 +41,15 @@ def check_order(rows: Rows) -> np.ndarray:
     """Refuse rows whose order is ambiguous or which were given twice; return the presentation order."""
     restarts = _restarts(rows)
     key = _sort_key(rows, restarts)
-    order = np.argsort(key, kind="stable")
+    order, steps = np.arange(len(key)), np.diff(key)
+    if (steps < 0).any():
+        order = np.argsort(key, stable="trial" not in rows)
+        steps = np.diff(key[order])
     if "trial" not in rows:
-        _refuse_copies(rows, order, key[order])
+        _refuse_copies(rows, order, np.append(0, np.flatnonzero(steps) + 1))
         return order
-    if len(repeats := np.flatnonzero(np.diff(key[order]) == 0)):
-        first, second = order[repeats[0]], order[repeats[0] + 1]
+    if len(repeats := np.flatnonzero(steps == 0)):
+        first, second = np.flatnonzero(key == key[order[repeats].min()])[:2]
         raise InputError(
             f"Subject {rows.label('subject', first)} has a repeated trial number: trial "
             f"{rows.table['trial'].iloc[first]} is in {rows.place(first)} and in {rows.place(second)}. "
@@ -56,7 +59,7 @@ def check_order(rows: Rows) -> np.ndarray:
         )
     if restarts:
         # Some of these rows may hold no repeated number, and must still be sorted in the same way.
-        rows.table.attrs["trial_restarts"] = restarts
+        rows.table.attrs = rows.table.attrs | {"trial_restarts": restarts}
     if "block" in restarts and not _has_own_order(rows, "block"):
         _refuse_mixed_blocks(rows, restarts)
     return order
@@ -71,15 +74,19 @@ def _restarts(rows: Rows) -> list[str]:
     names = [name for name in [*within, "block"] if name in rows]
 
     def distinct(columns: list[str]) -> int:
-        return len(pd.unique(rows.cells("subject", "session", *columns, "trial")))
+        keys = [rows.cells("subject", "session"), *(rows.codes(name) + 1 for name in columns)]
+        return 1 + int(np.count_nonzero(np.diff(np.sort(combine([*keys, _ranks(rows, "trial")])))))
 
-    if names:
-        most = distinct(names)
-        # A block is dropped last, since it explains a restart better than a factor that goes with it.
-        for name in names.copy():
-            rest = [other for other in names if other != name]
-            if name not in known and distinct(rest) == most:
-                names = rest
+    if set(names) <= set(known):
+        return names
+    if not known and distinct([]) == len(rows):
+        return []
+    most = distinct(names)
+    # A block is dropped last, since it explains a restart better than a factor that goes with it.
+    for name in names.copy():
+        rest = [other for other in names if other != name]
+        if name not in known and distinct(rest) == most:
+            names = rest
     return names
 
 
@@ -96,13 +103,17 @@ def _sort_key(rows: Rows, restarts: list[str]) -> np.ndarray:
 
 
 def _ranks(rows: Rows, name: str) -> np.ndarray:
-    codes, labels = rows.coded(name)
     column = rows.table[name]
+    if column.dtype == np.int64 and 0 <= column.min() <= column.max() < 2**31:
+        return column.to_numpy()
+    codes, labels = rows.coded(name)
     if column.dtype.kind in "iuf":
         ranks: Any = np.argsort(np.argsort(labels))
     else:
-        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        ordered = levels(column) if is_categorical else sorted(labels, key=natural_key)
+        is_listed = getattr(column.dtype, "ordered", False) or (
+            name == "subject" and column.dtype == "category"
+        )
+        ordered = levels(column) if is_listed else sorted(labels, key=natural_key)
         rank = {label: position for position, label in enumerate(ordered)}
         ranks = [rank[label] for label in labels]
     return np.append(ranks, len(labels)).astype(np.int64)[codes]
@@ -131,19 +142,19 @@ def _refuse_mixed_blocks(rows: Rows, restarts: list[str]) -> None:
         )
 
 
-def _refuse_copies(rows: Rows, order: np.ndarray, visits: np.ndarray) -> None:
+def _refuse_copies(rows: Rows, order: np.ndarray, starts: np.ndarray) -> None:
     """Without trial numbers, data given twice show as a session whose second half repeats its first."""
-    starts = np.flatnonzero(np.diff(visits, prepend=-1))
     sizes = np.diff(starts, append=len(rows))
     even = (sizes % 2 == 0) & (sizes >= 2 * _LEAST_COPIED_ROWS)
     starts, halves = starts[even], sizes[even] // 2
     within = rows.table.attrs.get("within", [])
-    events = rows.cells("stimulus", "choice", "outcome", "block", "group", *within)[order]
     opening = starts[:, None] + np.arange(_LEAST_COPIED_ROWS)
-    suspects = (events[opening] == events[opening + halves[:, None]]).all(axis=1)
+    choices = rows.codes("choice")
+    suspects = (choices[order[opening]] == choices[order[opening + halves[:, None]]]).all(axis=1)
     for start, half in zip(starts[suspects], halves[suspects], strict=True):
-        first, second = events[start : start + half], events[start + half : start + 2 * half]
+        events = rows.cells("stimulus", "choice", "outcome", "block", "group", *within)
         shown = order[start : start + half]
+        first, second = events[shown], events[order[start + half : start + 2 * half]]
         # Someone who never switches, or who follows a short cycle, can truly repeat a whole half.
         switches = len(set(rows.cells("stimulus", "choice")[shown])) > len(set(rows.codes("stimulus")[shown]))
         cycles = first.tobytes() in np.tile(first, 2)[1:-1].tobytes()

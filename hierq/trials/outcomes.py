@@ -36,7 +36,10 @@ def outcome_scale(table: pd.DataFrame) -> float:
 def _sizes(table: pd.DataFrame, answered: np.ndarray) -> dict[str, np.ndarray]:
     """Give the absolute outcomes that a learner can see, with 0 for the others."""
     names = [name for name in ("outcome", "outcome_unchosen") if name in table.columns]
-    return {name: np.fmax(np.abs(table[name].to_numpy(float)), 0) * answered for name in names}
+    sizes = {name: np.abs(table[name].to_numpy(), dtype=float) for name in names}
+    for size in sizes.values():
+        size[~answered | np.isnan(size)] = 0
+    return sizes
 
 
 def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
@@ -50,9 +53,10 @@ def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
     if "outcome_scale" in rows.table.attrs:
         return
     sizes = _sizes(rows.table, answered)
-    seen = np.concatenate([size[size > 0] for size in sizes.values()])
-    if not len(seen) or np.isclose(seen.min(), seen.max(), rtol=1e-6, atol=0):
+    least = max(size.max() for size in sizes.values()) * (1 - 1e-6)
+    if not any(((size > 0) & (size < least)).any() for size in sizes.values()):
         return
+    seen = np.concatenate([size[size > 0] for size in sizes.values()])
     distinct, counts = np.unique(seen, return_counts=True)
     usual = distinct[counts.argmax()]
     for name, size in sizes.items():
@@ -67,7 +71,7 @@ def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
 
 def trial_types(rows: Rows, answered: np.ndarray) -> pd.Series:
     """Give each row's type: as stated, else from the signs of the outcomes of its stimulus."""
-    outcome = rows.table["outcome"].to_numpy(float)
+    outcome = rows.table["outcome"].to_numpy()
     signs = _signs(outcome, answered)
     stated = _stated_types(rows)
     if (wrong := (stated | signs == _BOTH)).any():
@@ -96,10 +100,9 @@ def _signs(outcome: np.ndarray, answered: np.ndarray) -> np.ndarray:
 
 
 def _union(evidence: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    found = np.zeros(cells.max() + 1, np.int8)
-    for bit in (_REWARD, _PUNISHMENT):
-        found[cells[evidence & bit > 0]] |= bit
-    return found[cells]
+    found = np.zeros((cells.max() + 1, _BOTH + 1), bool)
+    found.ravel()[cells * (_BOTH + 1) + evidence] = True
+    return np.bitwise_or.reduce(found * np.arange(_BOTH + 1, dtype=np.int8), axis=1)[cells]
 
 
 def _stated_types(rows: Rows) -> np.ndarray:

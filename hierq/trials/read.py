@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hierq.errors import InputError, listing, require_known
 from hierq.trials import formats, recode
 from hierq.trials.headers import OPTIONAL, REQUIRED, own_name
 from hierq.trials.labels import fold
-from hierq.trials.numeric import as_covariate, parse
+from hierq.trials.numeric import find_numbers
 from hierq.trials.participants import join, read_participants
 from hierq.trials.paths import PathLike, find_files
 from hierq.trials.rows import Rows, first_rows
@@ -20,6 +21,8 @@ from hierq.trials.sources import Sources
 from hierq.trials.table import as_list, validate
 
 type Trials = pd.DataFrame | PathLike | Iterable[PathLike]
+
+_DESIGN = ("trial", "session", "block", "group", "trial_type")
 
 
 def as_trials(
@@ -133,20 +136,26 @@ def read_trials(
         rows, unlisted = sources.rows(rows.table[keep]), unlisted[keep]
         rows.table.attrs["left_out"] = rows.table.attrs.get("left_out", {}) | left_out
     _refuse_unlisted(rows, unlisted)
-    if misses := as_list(() if misses is None else misses):
-        recode.mark_misses(rows, misses)
+    misses = as_list(() if misses is None else misses)
+    missed = recode.mark_misses(rows, misses) if misses else None
     for name, mapping in by_column("values=", values).items():
         recode.map_values(rows, name, mapping)
+    if values and missed is not None:  # a declared miss stays one, whatever empty cells were mapped to
+        rows.put("choice", rows.table["choice"].mask(missed))
     _convert_format(rows, sources)
     from_files = rows.table.columns if sources.paths else []
     if people is not None and not isinstance(participants, pd.DataFrame):
         from_files = people.columns.union(from_files, sort=False)
-    _find_numbers(rows, from_files, decimal)
+    if sources.paths:  # the slowest step after parsing, so done ahead of its use, for all columns at once
+        rows.together(*(partial(rows.coded, name) for name in REQUIRED + _DESIGN if name in rows))
+    for name in from_files:
+        if name in ("session", "block", "group") or name not in REQUIRED + OPTIONAL:
+            find_numbers(rows, name, decimal)
     within = [sources.column(name, rows.table, "within=") for name in as_list(within or ())]
     order = validate(rows, within, outcome_scale, decimal)
     if len(sources.paths) > 1 and "trial" not in rows:
         _refuse_split_sessions(rows, sources.file_of(rows.table.index))
-    return (rows.table if (np.diff(order) > 0).all() else rows.table.iloc[order]).reset_index(drop=True)
+    return rows.sorted(order)
 
 
 def _check_options(columns: Any, values: Any, where: Any, exclude: Any, decimal: str | None) -> None:
@@ -177,17 +186,6 @@ def _convert_format(rows: Rows, sources: Sources) -> None:
         if "stimulus" not in sources.columns:
             formats.refuse_hidden_stimulus(rows)
         rows.put("stimulus", "1")
-
-
-def _find_numbers(rows: Rows, names: Iterable[str], decimal: str | None) -> None:
-    """Turn columns that files gave as text into numbers, where they are covariates or counters."""
-    for name in names:
-        if name in ("session", "block") and isinstance(rows.table[name].dtype, pd.StringDtype):
-            numbers, bad = parse(rows.table[name], decimal)
-            if not bad.any() and (numbers.dropna() % 1 == 0).all():
-                rows.put(name, numbers)
-        elif name not in REQUIRED + OPTIONAL or name == "group":
-            rows.put(name, as_covariate(rows.table[name], decimal))
 
 
 def _refuse_unlisted(rows: Rows, unlisted: np.ndarray) -> None:

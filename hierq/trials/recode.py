@@ -1,6 +1,6 @@
 """What the user says about the cells: values to map, codes for misses, and rows to leave out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,11 @@ def _lookup(rows: Rows, name: str, keys: list[Any]) -> np.ndarray:
 
 
 def has_value(rows: Rows, name: str, wanted: Any) -> np.ndarray:
-    """Mark the rows whose cell is one of the wanted values, or is a number within one of the wanted ranges."""
+    """Mark the rows whose cell is one of the wanted values, or a number in one of the wanted ranges."""
     keys = [wanted] if isinstance(wanted, range) else as_list(wanted)
     found = _lookup(rows, name, [key for key in keys if not isinstance(key, range)])[rows.codes(name)] >= 0
     for span in (key for key in keys if isinstance(key, range)):
-        numbers = parse(rows.table[name])[0].to_numpy(float)
+        numbers = parse(rows, name)[0].to_numpy(float)
         inside = (numbers >= span.start) & (numbers < span.stop)
         found |= inside if span.step == 1 else inside & ((numbers - span.start) % span.step == 0)
     return found
@@ -60,12 +60,13 @@ def map_values(rows: Rows, name: str, mapping: Mapping[Any, Any]) -> None:
         rows.put(name, spread(new, codes, column, object).infer_objects())
 
 
-def mark_misses(rows: Rows, misses: Iterable[Any]) -> None:
-    """Empty the choices that are miss codes, and the same codes elsewhere in those rows."""
+def mark_misses(rows: Rows, misses: list[Any]) -> np.ndarray:
+    """Empty the choices that are miss codes, and the same codes elsewhere in those rows; mark the rows."""
     missed = has_value(rows, "choice", misses)
     for name in ("choice", "outcome", "outcome_unchosen", "rt", "side"):
         if name in rows and missed.any():
             rows.put(name, rows.table[name].mask(missed & has_value(rows, name, misses)))
+    return missed
 
 
 def select_rows(

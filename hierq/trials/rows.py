@@ -1,14 +1,19 @@
 """A table under validation: its columns as integer codes, and the names of its rows for messages."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from hierq.trials.labels import factorize
+from hierq.trials.labels import factorize, relabel, spread
 
 type Place = Callable[[int], str]
+
+_LARGE = 100_000
 
 
 class Rows:
@@ -26,6 +31,7 @@ class Rows:
         self.table = table
         self.place = place or (lambda position: f"row {table.index[position]}")
         self._coded: dict[str, tuple[np.ndarray, list[Any]]] = {}
+        self._cells: dict[tuple[str, ...], np.ndarray] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.table.columns
@@ -37,6 +43,7 @@ class Rows:
         """Set a column."""
         self.table[name] = column
         self._coded.pop(name, None)
+        self._cells = {names: cells for names, cells in self._cells.items() if name not in names}
 
     def coded(self, name: str) -> tuple[np.ndarray, list[Any]]:
         """Give a column's codes (-1 if missing) and labels."""
@@ -48,10 +55,44 @@ class Rows:
         """Give a column's codes (-1 if missing)."""
         return self.coded(name)[0]
 
+    def rename_levels(self, name: str, new: list[Any]) -> None:
+        """Replace each label of a column by another spelling, or by None."""
+        codes, old = self.coded(name)
+        if new != old:
+            self.put(name, relabel(self.table[name], codes, old, new))
+            merged, labels = factorize(pd.Series(new, dtype=object))
+            self._coded[name] = np.append(merged, -1)[codes], labels
+
+    def together(self, *tasks: Callable[[], Any]) -> list[Any]:
+        """Run tasks that change no column, side by side if the table is large."""
+        if len(self) < _LARGE:
+            return [task() for task in tasks]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return list(pool.map(lambda task: task(), tasks))
+
+    def sorted(self, order: np.ndarray) -> pd.DataFrame:
+        """Give the table with its rows in some order, and a fresh index."""
+        table = self.table.reset_index(drop=True)
+        if (order[1:] > order[:-1]).all():
+            return table
+
+        def take(name: str) -> pd.Series:
+            if name in self._coded and table[name].dtype == "str":  # far quicker than moving the text
+                codes, labels = self._coded[name]
+                return spread(labels, codes[order], table[name], "str")
+            return table[name].take(order).reset_index(drop=True)
+
+        result = pd.concat(self.together(*(partial(take, name) for name in table.columns)), axis=1)
+        result.attrs = table.attrs
+        return result
+
     def cells(self, *names: str) -> np.ndarray:
-        """Number the combinations of those of the columns that exist, from 0 to below the number of rows."""
-        key = combine(self.codes(name) + 1 for name in names if name in self)
-        return key if key.max() < len(self) else pd.factorize(key)[0]
+        """Number the combinations of those of the columns that exist, in numbers small enough to index."""
+        present = tuple(name for name in names if name in self)
+        if present not in self._cells:
+            key = combine(self.codes(name) + 1 for name in present)
+            self._cells[present] = key if key.max() < 4 * len(self) else pd.factorize(key)[0]
+        return self._cells[present]
 
     def label(self, name: str, position: int) -> str:
         """Quote one cell for a message."""
@@ -71,7 +112,8 @@ def combine(keys: Iterable[np.ndarray]) -> np.ndarray:
         size = int(key.max()) + 1
         if (int(merged.max()) + 1) * size >= 2**62:
             merged = np.unique(merged, return_inverse=True)[1]
-        merged = merged.astype(np.int64, copy=False) * size + key
+        merged = merged * size
+        merged += key
     return merged
 
 

@@ -172,7 +172,7 @@ def _subjects(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _chose_better_paying(seen: pd.DataFrame) -> pd.Series:
-    """1 where the option chosen paid the subject more on average than the other; NaN if there is no telling."""
+    """1 where the option chosen paid the subject more on average than the other; NaN if they tie."""
     paid = seen.groupby(["lane", "choice"])["outcome"].transform("mean")
     best, worst = (paid.groupby(seen["lane"]).transform(how) for how in ("max", "min"))
     return (paid == best).astype(float).where(best > worst)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from hierq.errors import InputError, listing
 from hierq.trials.choices import check_choices
 from hierq.trials.headers import find_column
-from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, relabel, respell, trim
+from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, respell, trim
 from hierq.trials.numeric import require_numbers
 from hierq.trials.order import check_order
 from hierq.trials.outcomes import check_outcomes, trial_types
@@ -42,23 +43,24 @@ def validate(
     _tidy_subjects(rows)
     for name in rows.table.columns.difference(["subject", "trial", *_NUMERIC], sort=False):
         _tidy(rows, name)
-    if "trial" in rows:
-        require_numbers(rows, "trial", np.ones(len(rows), bool), decimal)
-    for name in ("subject", "stimulus", "session", "trial"):
+    for name in ("subject", "stimulus", "session"):
         _require_filled(rows, name)
     check_choices(rows)
     answered = rows.codes("choice") >= 0
-    for name in _NUMERIC:
-        if name in rows:
-            require_numbers(rows, name, answered, decimal)
-    if "rt" in rows:
-        rows.put("rt", rows.table["rt"].astype(float))
+    names = [name for name in ("trial", *_NUMERIC) if name in rows]
+    tasks = [partial(require_numbers, rows, name, answered | (name == "trial"), decimal) for name in names]
+    for name, numbers in zip(names, rows.together(*tasks), strict=True):
+        rows.put(name, numbers.astype(float) if name == "rt" else numbers)
+    _require_filled(rows, "trial")
     if "optimal" in rows:
         rows.put("optimal", _optimal(rows, answered))
-    _refuse_two_groups(rows)
-    order = check_order(rows)
-    check_outcomes(rows, answered)
-    rows.put("trial_type", trial_types(rows, answered))
+    _, order, types, _ = rows.together(
+        lambda: _refuse_two_groups(rows),
+        lambda: check_order(rows),
+        lambda: trial_types(rows, answered),
+        lambda: check_outcomes(rows, answered),
+    )
+    rows.put("trial_type", types)
     return order
 
 
@@ -88,15 +90,13 @@ def _tidy(rows: Rows, name: str) -> None:
         return
     if is_label or len(labels) <= _MOST_LEVELS:
         spelled = respell(codes, labels, EMPTY_OR_NONE if is_label and name != "stimulus" else EMPTY)
-        if spelled != labels:
-            rows.put(name, relabel(rows.table[name], codes, labels, spelled))
+        rows.rename_levels(name, spelled)
 
 
 def _tidy_subjects(rows: Rows) -> None:
     if not is_text(rows.table["subject"]):
         return
     codes, labels = rows.coded("subject")
-    counts = np.bincount(codes + 1)[1:]
     spelled = respell(codes, labels, {""})
     for code, (label, spelling) in enumerate(zip(labels, spelled, strict=True)):
         if spelling is None:
@@ -108,7 +108,10 @@ def _tidy_subjects(rows: Rows) -> None:
                 "so different people may now share it. Export the column again, as text."
             )
         # NA is someone's initials if it has about as many trials as the others, and otherwise a gap.
-        if text.casefold() in EMPTY_OR_NONE and counts[code] < np.median(counts) / 2:
+        if (
+            text.casefold() in EMPTY_OR_NONE
+            and np.sum(codes == code) < np.median(np.bincount(codes + 1)[1:]) / 2
+        ):
             spelled[code] = None
         # With trial numbers, two people taken for one would show as repeated trials.
         elif text != str(spelling) and "trial" not in rows:
@@ -117,12 +120,11 @@ def _tidy_subjects(rows: Rows) -> None:
                 f"one person or two. Rename one, as in values={{'subject': {{{text!r}: {str(spelling)!r}}}}} "
                 "(--value subject:OLD=NEW)."
             )
-    if spelled != labels:
-        rows.put("subject", relabel(rows.table["subject"], codes, labels, spelled))
+    rows.rename_levels("subject", spelled)
 
 
 def _require_filled(rows: Rows, name: str) -> None:
-    if name in rows and (empty := rows.codes(name) < 0).any():
+    if name in rows and (empty := rows.table[name].isna().to_numpy()).any():
         raise InputError(
             f"{name!r} is empty in {rows.describe(empty)}. Fill it in or, if these rows are not trials, "
             f"leave them out with exclude={{{name!r}: ''}} (--exclude {name}=)."
@@ -146,12 +148,11 @@ def _refuse_two_groups(rows: Rows) -> None:
     if "group" not in rows or "group" in within:
         return
     groups, visits = rows.codes("group"), rows.cells("subject", "session", *within)
-    known = groups >= 0
-    last = np.full(visits.max() + 1, -1)
-    last[visits[known]] = groups[known]
-    if (differs := known & (groups != last[visits])).any():
+    highest = np.full(visits.max() + 1, -1)
+    np.maximum.at(highest, visits, groups)
+    if (differs := (groups >= 0) & (groups != highest[visits])).any():
         row = int(differs.argmax())
-        other = int(np.flatnonzero(known & (visits == visits[row]))[-1])
+        other = int(np.argmax((visits == visits[row]) & (groups == highest[visits[row]])))
         raise InputError(
             f"Subject {rows.label('subject', row)} is in two groups: {rows.label('group', row)} in "
             f"{rows.place(row)} and {rows.label('group', other)} in {rows.place(other)}. If two people share "
