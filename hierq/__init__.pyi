@@ -19,3 +19,11 @@ from .task.design import make_task as make_task
 from .comparison.parity import parity as parity
 from .mle.grid import GridFit as GridFit
 from .mle.grid import fit_grid as fit_grid
+from .comparison.checks import predictive_check as predictive_check
+from .comparison.checks import prior_predictive_check as prior_predictive_check
+from .comparison.predictive_density import pointwise_log_likelihood as pointwise_log_likelihood
+from .comparison.ranking import compare as compare
+from .comparison.ranking import criteria as criteria
+from .comparison.regressors import regressors as regressors
+from .comparison.sensitivity import prior_sensitivity as prior_sensitivity
+from . import plots as plots

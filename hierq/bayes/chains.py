@@ -100,7 +100,9 @@ class JumpingChains(Nutpie):
         self.step_size = 0.05
         for share, path_length in _WINDOWS:
             self.whitening = geometry.whitening(self.density, self.visited)
-            self._run("Tuning", max(10, round(share * (options.tune or 250))), 1, path_length, self.target_accept)
+            self._run(
+                "Tuning", max(10, round(share * (options.tune or 250))), 1, path_length, self.target_accept
+            )
 
     def draw(self, n: int, thin: int) -> Draws:
         """`n` more draws of each chain."""

@@ -73,11 +73,17 @@ class Density:
     def table(self, n_drawn: int) -> np.ndarray:
         """The function's last argument, asking for the first `n_drawn` values of the draw."""
         sizes = [self.size, n_drawn]
-        return np.array(sizes + [n for a in self.data.values() for n in (a.ctypes.data, len(a))], dtype=np.int64)
+        return np.array(
+            sizes + [n for a in self.data.values() for n in (a.ctypes.data, len(a))], dtype=np.int64
+        )
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The log density, its gradient, and the draw that `parts` slices."""
-        arrays = [np.array(position, dtype=float), np.empty(self.size), np.empty(self.parts["likelihood"].stop)]
+        arrays = [
+            np.array(position, dtype=float),
+            np.empty(self.size),
+            np.empty(self.parts["likelihood"].stop),
+        ]
         arrays.append(self.table(len(arrays[2])))
         function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)(self.entry.address)
         return function(*(array.ctypes.data for array in arrays)), arrays[1], arrays[2]
@@ -97,10 +103,14 @@ def density(problem: Problem, likelihood: Likelihood, precision: np.ndarray, cen
         "addresses": likelihood.addresses,
         "ends": np.cumsum([0, *hyper, *offsets]),
     }
-    data = {name: np.ascontiguousarray(a, np.int64 if a.dtype.kind == "i" else float) for name, a in data.items()}
+    data = {
+        name: np.ascontiguousarray(a, np.int64 if a.dtype.kind == "i" else float) for name, a in data.items()
+    }
     if structure not in _entries:
         _entries[structure] = _compile(structure, data)
-    return Density(_entries[structure], likelihood, data, parts, sum(hyper), _layers(problem, parts, sum(hyper)))
+    return Density(
+        _entries[structure], likelihood, data, parts, sum(hyper), _layers(problem, parts, sum(hyper))
+    )
 
 
 def _layers(problem: Problem, parts: Mapping[str, slice], n_hyper: int) -> list[Layer]:

@@ -81,7 +81,9 @@ def build_density(structure: Structure, example: Mapping[str, np.ndarray]) -> An
     return function.vm.jit_fn
 
 
-def _recentre(model: Hierarchy, pieces: Mapping[Any, Any], data: Mapping[str, Any]) -> tuple[dict[Any, Any], Any]:
+def _recentre(
+    model: Hierarchy, pieces: Mapping[Any, Any], data: Mapping[str, Any]
+) -> tuple[dict[Any, Any], Any]:
     """Write each z in terms of an offset that is close to standard normal whatever the group-level values.
 
     Each value of x has a Gaussian stand-in for its likelihood (``precision`` and ``centre``), under which z

@@ -22,7 +22,9 @@ def read_formulas(formula: str | Mapping[str, str] | None, parameters: Sequence[
     given = {"all": formula} if isinstance(formula, str) else dict(formula or {})
     for name in given:
         require_known(name, [*parameters, "all"], "parameter in formula")
-    return {p: Formula.parse(given.get(p, given.get("all", ""))) for p in parameters if given.keys() & {p, "all"}}
+    return {
+        p: Formula.parse(given.get(p, given.get("all", ""))) for p in parameters if given.keys() & {p, "all"}
+    }
 
 
 def within_factors(table: pd.DataFrame, columns: Sequence[str], within: Sequence[str]) -> list[str]:
@@ -68,7 +70,9 @@ class Design:
         frame = pd.DataFrame({column: lanes.unit_values(column) for column in named}, index=lanes.units)
         frame = frame.reset_index(drop=True)
         declared = {*by, *(column for f in formulas.values() for column in f.declared_factors)}
-        factors = [c for c in frame if c in declared or frame[c].dtype.kind not in "iuf" or frame[c].nunique() <= 2]
+        factors = [
+            c for c in frame if c in declared or frame[c].dtype.kind not in "iuf" or frame[c].nunique() <= 2
+        ]
         design = cls(frame, by, factors, {p: f.bind(frame, factors) for p, f in formulas.items()})
         if len(design.cells) > MAX_GROUPS:
             raise InputError(
@@ -127,7 +131,9 @@ class Design:
             return {column: self.cells[column].iloc[self.groups.index(label)] for column in self.factors}
         owners = [c for c in self.factors if label in map(str, levels(self.frame[c]))]
         if len(owners) > 1:
-            raise InputError(f"{label!r} is a level of {listing(owners)}. Write {{{owners[0]!r}: {label!r}}}.")
+            raise InputError(
+                f"{label!r} is a level of {listing(owners)}. Write {{{owners[0]!r}: {label!r}}}."
+            )
         if not owners:
             known = [*self.groups, *(str(v) for c in self.factors for v in levels(self.frame[c]))]
             require_known(label, dict.fromkeys(known), "level")
@@ -135,7 +141,9 @@ class Design:
 
     def reference_grid(self, setting: Mapping[str, Any]) -> pd.DataFrame:
         """Every combination of the factors that `setting` leaves open, with other covariates at their means."""
-        values = {c: levels(self.frame[c]) if c in self.factors else [self.frame[c].mean()] for c in self.frame}
+        values = {
+            c: levels(self.frame[c]) if c in self.factors else [self.frame[c].mean()] for c in self.frame
+        }
         values |= {column: [value] for column, value in setting.items()}
         if not values:
             return self.cells

@@ -51,7 +51,9 @@ class Diagnostics(Result):
         facts = f"subject R-hat at most {self.subjects.max(axis=None):.3f}, {self.divergences} divergences"
         if len(self.groups):
             ess = self.groups[["ess_bulk", "ess_tail"]].min(axis=None)
-            facts = f"group R-hat at most {self.groups['r_hat'].max():.3f}, group ESS at least {ess:.0f}, {facts}"
+            facts = (
+                f"group R-hat at most {self.groups['r_hat'].max():.3f}, group ESS at least {ess:.0f}, {facts}"
+            )
         if self.converged:
             return f"Converged: {facts}."
         which = f" Unreliable: {listing(self.failures)}." if self.failures else ""

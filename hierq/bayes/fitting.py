@@ -2,7 +2,6 @@
 
 import secrets
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -18,7 +17,6 @@ from hierq.bayes.problem import Problem, Settings
 from hierq.bayes.results import Fit
 from hierq.engine.gradient_kernel import likelihood
 from hierq.engine.lanes import Window
-from hierq.errors import ConvergenceWarning
 from hierq.learners import Learner, get_learner
 from hierq.progress import progress_bar
 from hierq.trials.table import as_list
@@ -121,8 +119,7 @@ def fit(
     )
     problem = Problem(trials, get_learner(learner, priors=priors, fixed=fixed), settings)
     result = solve(problem, options, progressbar=progressbar)
-    if not result.diagnostics.converged:
-        warnings.warn(result.diagnostics.message, ConvergenceWarning, stacklevel=2)
+    result.warn_unless_converged()
     return result
 
 

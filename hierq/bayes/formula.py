@@ -46,7 +46,9 @@ class Formula:
                     columns.append(match[1] or match[2])
                     declared.append(columns[-1])
                 else:
-                    raise InputError(f"{factor.expr!r} in the formula is not a column. Add it as one. {advice}")
+                    raise InputError(
+                        f"{factor.expr!r} in the formula is not a column. Add it as one. {advice}"
+                    )
             terms.append(tuple(columns))
         return cls(text, terms, declared)
 
@@ -61,12 +63,16 @@ class Formula:
 
         for column in self.columns:
             if frame[column].nunique() < 2:
-                raise InputError(f"{column!r} is the same for everyone. Drop it from the formula {self.text!r}.")
+                raise InputError(
+                    f"{column!r} is the same for everyone. Drop it from the formula {self.text!r}."
+                )
             if column not in factors and not np.isfinite(frame[column].to_numpy(float)).all():
                 raise InputError(f"The covariate {column!r} holds an infinite value. Correct it.")
         bound = replace(self, frame=frame, factors=factors)
         # Polynomial contrasts are orthonormal, so equal priors on them treat all levels alike.
-        spelling = {c: f"C(v{i}, contr.poly)" if c in factors else f"v{i}" for i, c in enumerate(self.columns)}
+        spelling = {
+            c: f"C(v{i}, contr.poly)" if c in factors else f"v{i}" for i, c in enumerate(self.columns)
+        }
         terms = sorted(self.terms, key=len)
         text = " + ".join(["1", *(":".join(spelling[column] for column in term) for term in terms)])
         spec = formulaic.model_matrix(text, bound._coded(frame), context={}).model_spec

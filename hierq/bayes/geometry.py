@@ -55,7 +55,10 @@ def whitening(density: Density, visited: np.ndarray) -> Any:
     hyper = rest[rest < density.n_hyper] if density.n_hyper <= _MOST_DENSE else rest[:0]
     groups += [hyper[None], np.setdiff1d(rest, hyper)[:, None]]
     entries = [
-        [a.ravel() for a in np.broadcast_arrays(_root(visited, blocks), blocks[:, :, None], blocks[:, None, :])]
+        [
+            a.ravel()
+            for a in np.broadcast_arrays(_root(visited, blocks), blocks[:, :, None], blocks[:, None, :])
+        ]
         for blocks in groups
         if blocks.size
     ]

@@ -21,13 +21,18 @@ def build_model(problem: Problem) -> pm.Model:
     coords = coordinates(problem) | {"trial": lanes.rows[lanes.observed]}
     shapes = {name: {"dims": dims} for name, dims in raw_dimensions(problem).items()}
     with pm.Model(coords=coords) as model:
-        built = add_hierarchy(problem.structure, {n: pt.as_tensor(a) for n, a in problem.data.items()}, shapes)
+        built = add_hierarchy(
+            problem.structure, {n: pt.as_tensor(a) for n, a in problem.data.items()}, shapes
+        )
         unit = unit_dimension(problem)
         x = pm.Deterministic("latent", built.x.reshape((len(lanes.units), -1)), dims=(unit, "parameter"))
         for j, (name, parameter) in enumerate(learner.parameters.items()):
             pm.Deterministic(name, parameter.natural(x[:, j], pt), dims=unit)
             if problem.settings.pooling != "none":
-                mean = problem.design.matrix(name, problem.design.cells) @ built.coefficients[problem.columns[name]]
+                mean = (
+                    problem.design.matrix(name, problem.design.cells)
+                    @ built.coefficients[problem.columns[name]]
+                )
                 pm.Deterministic(f"{name}_group", parameter.natural(mean, pt), dims="group")
         chose_b = lanes.fields["choice"][lanes.observed].astype(int)
         pm.Bernoulli("choice", logit_p=scan_logits(learner, lanes, x), observed=chose_b, dims="trial")
@@ -71,9 +76,12 @@ class NumPyro:
                     )
         finally:
             logger.setLevel(level)
-        values = [np.hstack([c.posterior[name].values.reshape(n * thin, -1) for name in names]) for c in chains]
+        values = [
+            np.hstack([c.posterior[name].values.reshape(n * thin, -1) for name in names]) for c in chains
+        ]
         statistics = {
-            str(name): np.vstack([c.sample_stats[name].values for c in chains]) for name in chains[0].sample_stats
+            str(name): np.vstack([c.sample_stats[name].values for c in chains])
+            for name in chains[0].sample_stats
         }
         return Draws(np.stack(values), statistics).thinned(thin)
 

@@ -20,7 +20,9 @@ def unit_dimension(problem: Problem) -> str:
 def coordinates(problem: Problem) -> dict[str, Any]:
     """The labels of every dimension but chain and draw."""
     lanes, names = problem.lanes, list(problem.learner.parameters)
-    subjects = lanes.subjects.to_numpy() if lanes.subjects.dtype.kind in "iuf" else list(map(str, lanes.subjects))
+    subjects = (
+        lanes.subjects.to_numpy() if lanes.subjects.dtype.kind in "iuf" else list(map(str, lanes.subjects))
+    )
     coords = {"subject": subjects, "group": problem.design.groups, "parameter": names}
     if lanes.within:
         coords["unit"] = [", ".join(map(str, unit)) for unit in lanes.units]
@@ -48,7 +50,9 @@ def raw_dimensions(problem: Problem) -> dict[str, tuple[str, ...]]:
 
 def stacked(posterior: Any, prefix: str) -> np.ndarray:
     """The whole vector of coefficients or of scales, as (chain, draw, entry)."""
-    names = sorted(name for name in posterior.data_vars if f"{name}_of" in posterior.dims and name.startswith(prefix))
+    names = sorted(
+        name for name in posterior.data_vars if f"{name}_of" in posterior.dims and name.startswith(prefix)
+    )
     empty = np.zeros((posterior.sizes["chain"], posterior.sizes["draw"], 0))
     return np.concatenate([empty, *(posterior[name].values for name in names)], axis=-1)
 
@@ -85,7 +89,10 @@ def to_datatree(problem: Problem, draws: Draws) -> xr.DataTree:
     start = 0
     for name, dims in raw_dimensions(problem).items():
         sizes = [len(coords[dim]) for dim in dims]
-        found[name] = dims, draws.values[..., start : (start := start + int(np.prod(sizes)))].reshape(*shape, *sizes).copy()
+        found[name] = (
+            dims,
+            draws.values[..., start : (start := start + int(np.prod(sizes)))].reshape(*shape, *sizes).copy(),
+        )
     if problem.settings.correlated:
         root = found["cholesky"][1]
         found["correlation"] = ("pair",), (root @ root.mT)[..., *np.triu_indices(root.shape[-1], 1)]

@@ -158,7 +158,10 @@ class Problem:
                 self.matrices[name] = sparse.eye_array(len(self.lanes.units), format="csr")
                 roles = ["mean"] * len(self.lanes.units)
             else:
-                self.matrices[name], roles = self.design.matrix(name, self.design.frame), self.design.roles(name)
+                self.matrices[name], roles = (
+                    self.design.matrix(name, self.design.frame),
+                    self.design.roles(name),
+                )
             priors = {role: parameter.prior(role) for role in set(roles)}
             labels = [f"{name}[{k}]" for k in range(len(roles))]
             numbers[name] = self.coefficients.add([priors[role] for role in roles], labels)
@@ -187,10 +190,16 @@ class Problem:
 def _check(learner: Learner, settings: Settings) -> None:
     require_known(settings.pooling, ["partial", "none", "complete"], "pooling")
     if learner.fixed.get("temperature") == 0:
-        raise InputError("A temperature of 0 has no gradient to sample along. Fix it above 0, or use fit_grid.")
+        raise InputError(
+            "A temperature of 0 has no gradient to sample along. Fix it above 0, or use fit_grid."
+        )
     if settings.pooling != "partial" and (settings.correlated or settings.group_sd):
-        raise InputError("correlated and group_sd describe how subjects vary, so they need pooling='partial'.")
+        raise InputError(
+            "correlated and group_sd describe how subjects vary, so they need pooling='partial'."
+        )
     if settings.pooling == "none" and settings.formula:
-        raise InputError("A formula describes group-level means, and pooling='none' has none. Drop one of them.")
+        raise InputError(
+            "A formula describes group-level means, and pooling='none' has none. Drop one of them."
+        )
     if settings.correlated and (len(learner.parameters) < 2 or not settings.correlated > 0):
         raise InputError("correlated needs at least two free parameters, and True or a positive LKJ eta.")

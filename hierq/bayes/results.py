@@ -42,6 +42,7 @@ class Fit(Result):
     options: Options
     idata: xr.DataTree
     cache: dict[Any, Any] = field(default_factory=dict)
+    evidence_kinds = ("loo",)
 
     @property
     def learner(self) -> Learner:
@@ -100,7 +101,9 @@ class Fit(Result):
         posterior = self.idata["posterior"]
         total = posterior.sizes["chain"] * posterior.sizes["draw"]
         keep = np.linspace(0, total - 1, min(draws or total, total)).astype(int)
-        return np.stack([posterior[p].values.reshape(total, -1)[keep] for p in self.learner.parameters], axis=-1)
+        return np.stack(
+            [posterior[p].values.reshape(total, -1)[keep] for p in self.learner.parameters], axis=-1
+        )
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Each group's median and mean of each parameter, and the sd between subjects on the link scale.
@@ -179,7 +182,9 @@ class Fit(Result):
                 rows.append({"parameter": expression, **labels, "quantity": quantity, **known})
         return self._flagged(pd.DataFrame(rows))
 
-    def pairs(self, expression: str, a: Any = None, b: Any = None, factor: str | None = None) -> list[tuple[Any, ...]]:
+    def pairs(
+        self, expression: str, a: Any = None, b: Any = None, factor: str | None = None
+    ) -> list[tuple[Any, ...]]:
         """The levels that `contrast` compares for these arguments."""
         two_parameters = len(self.marginals.terms(expression)) == 2
         if a is not None or b is not None:
@@ -238,10 +243,17 @@ class Fit(Result):
         values, setting = design.frame[covariate], {} if at is None else design.locate(at)
         if covariate in design.factors and values.nunique() > 2:
             raise InputError(f"{covariate!r} is a factor in this fit. Use contrast(factor={covariate!r}).")
-        ends, span = [setting | {covariate: v} for v in (values.max(), values.min())], values.max() - values.min()
+        ends, span = (
+            [setting | {covariate: v} for v in (values.max(), values.min())],
+            values.max() - values.min(),
+        )
         row = describe(self.marginals.difference(parameter, ends, "link") / span, prob, rope)
         row["effect_size"] = self.marginals.effect_size(parameter, ends) / span * values.std()
-        labels = {"parameter": parameter, "covariate": covariate, "at": "" if at is None else tables.label(at)}
+        labels = {
+            "parameter": parameter,
+            "covariate": covariate,
+            "at": "" if at is None else tables.label(at),
+        }
         return self._flagged(pd.DataFrame([labels | self._marked(row, parameter, [setting])]))
 
     def reliability(self, prob: float = 0.95) -> pd.DataFrame:
@@ -290,6 +302,14 @@ class Fit(Result):
 
         return write_report(self, path, **options)
 
+    def warn_unless_converged(self) -> None:
+        """Issue a `ConvergenceWarning`, at the user's own line, if the draws cannot be trusted."""
+        if not self.diagnostics.converged:
+            package = (str(Path(__file__).parents[1]),)
+            warnings.warn(
+                self.diagnostics.message, ConvergenceWarning, stacklevel=2, skip_file_prefixes=package
+            )
+
     def _levels(self, factor: str | None) -> list[Any]:
         design = self.problem.design
         if factor is None:
@@ -306,8 +326,7 @@ class Fit(Result):
         return {**row, "note": ""}
 
     def _flagged(self, table: pd.DataFrame) -> pd.DataFrame:
-        if not self.diagnostics.converged:
-            warnings.warn(self.diagnostics.message, ConvergenceWarning, stacklevel=3)
+        self.warn_unless_converged()
         return table.assign(converged=self.diagnostics.converged)
 
     def _sections(self) -> list[str | pd.DataFrame]:
@@ -321,7 +340,14 @@ class Fit(Result):
         if self.problem.settings.pooling == "none":
             return [heading]
         table = tables.groups(self.marginals, self.diagnostics, self.informed, 0.95)
-        shown = ["median", "median_low", "median_high", "mean", "sd", *(["note"] if table["note"].any() else [])]
+        shown = [
+            "median",
+            "median_low",
+            "median_high",
+            "mean",
+            "sd",
+            *(["note"] if table["note"].any() else []),
+        ]
         return [heading, table.filter(shown)]
 
 

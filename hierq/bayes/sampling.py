@@ -27,7 +27,9 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
     """Draw from the posterior: exactly `options.draws` per chain, or until converged."""
     draw_bytes = 8 * options.chains * draw_parts(problem)["x"].stop
     if (size := draw_bytes * (options.draws or FIRST_DRAWS)) > _REFUSED_BYTES:
-        raise InputError(f"These draws would take {size / 1e9:.0f} GB; the limit is 8. Use fewer draws or chains.")
+        raise InputError(
+            f"These draws would take {size / 1e9:.0f} GB; the limit is 8. Use fewer draws or chains."
+        )
     progress("Compiling (first use only)", 0, 1)
     # BLAS threads spin after each small product, and would take cores from the chains.
     with threadpool_limits(1, "blas"):

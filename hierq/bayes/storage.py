@@ -51,9 +51,13 @@ def read(path: str | os.PathLike[str], learner: Learner | None) -> tuple[Problem
             description = json.loads(tree["hierq"].attrs["description"])
             trials = pd.read_parquet(io.BytesIO(tree["hierq"]["trials"].values.tobytes()))
     except (OSError, KeyError, ValueError) as error:
-        raise InputError(f"{os.fspath(path)!r} is damaged or is not a fit saved by hierq. Use Fit.save.") from error
+        raise InputError(
+            f"{os.fspath(path)!r} is damaged or is not a fit saved by hierq. Use Fit.save."
+        ) from error
     if version > FORMAT_VERSION:
-        raise InputError(f"{os.fspath(path)!r} has format {version}, from a newer hierq. Upgrade hierq to open it.")
+        raise InputError(
+            f"{os.fspath(path)!r} has format {version}, from a newer hierq. Upgrade hierq to open it."
+        )
     del tree["hierq"]
     problem = Problem(trials, restore(description["learner"], learner), Settings(**description["settings"]))
     return problem, Options(**description["options"]), tree

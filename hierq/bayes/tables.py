@@ -24,19 +24,30 @@ def label(level: Any) -> str:
 
 def _estimates(name: str, draws: np.ndarray, known: Any, prob: float) -> dict[str, np.ndarray]:
     columns = (draws.mean(axis=(0, 1)), *interval(draws, prob))
-    return {name + end: np.where(known, c, np.nan) for end, c in zip(("", "_low", "_high"), columns, strict=True)}
+    return {
+        name + end: np.where(known, c, np.nan) for end, c in zip(("", "_low", "_high"), columns, strict=True)
+    }
 
 
-def groups(marginals: Marginals, diagnostics: Diagnostics, informed: pd.DataFrame, prob: float) -> pd.DataFrame:
+def groups(
+    marginals: Marginals, diagnostics: Diagnostics, informed: pd.DataFrame, prob: float
+) -> pd.DataFrame:
     """One row per parameter and group."""
     design, posterior = marginals.problem.design, marginals.idata["posterior"]
     known, parts = informed.groupby(design.group_of_unit).any(), {}
     for name in informed:
         columns: dict[str, Any] = {}
-        for column, suffix in (("median", "group"), ("mean", "group_mean"), ("sd", "sd"), ("within_sd", "within_sd")):
+        for column, suffix in (
+            ("median", "group"),
+            ("mean", "group_mean"),
+            ("sd", "sd"),
+            ("within_sd", "within_sd"),
+        ):
             if f"{name}_{suffix}" in posterior:
                 columns |= _estimates(column, posterior[f"{name}_{suffix}"].values, known[name], prob)
-        columns["n_subjects"] = pd.Series(marginals.problem.lanes.subject_of_unit).groupby(design.group_of_unit).nunique()
+        columns["n_subjects"] = (
+            pd.Series(marginals.problem.lanes.subject_of_unit).groupby(design.group_of_unit).nunique()
+        )
         part = pd.DataFrame(columns).set_axis(design.groups).join(diagnostics.groups.loc[f"{name}_group"])
         parts[name] = part.assign(note=np.where(known[name], "", NOT_INFORMED))
     return pd.concat(parts, names=["parameter", "group"])
@@ -46,11 +57,19 @@ def subjects(
     problem: Problem, idata: xr.DataTree, diagnostics: Diagnostics, informed: pd.DataFrame, prob: float
 ) -> pd.DataFrame:
     """One row per unit."""
-    columns: dict[str, Any] = {c: v.array for c, v in problem.design.frame.items() if c not in informed.index.names}
+    columns: dict[str, Any] = {
+        c: v.array for c, v in problem.design.frame.items() if c not in informed.index.names
+    }
     for name in informed:
         columns |= _estimates(name, idata["posterior"][name].values, informed[name], prob)
-    notes = [f"{', '.join(informed.columns[~row])} {NOT_INFORMED}" * (not row.all()) for row in informed.to_numpy()]
-    extra = {"n_trials": problem.lanes.n_trials, "r_hat": diagnostics.subjects.max(axis=1).to_numpy(), "note": notes}
+    notes = [
+        f"{', '.join(informed.columns[~row])} {NOT_INFORMED}" * (not row.all()) for row in informed.to_numpy()
+    ]
+    extra = {
+        "n_trials": problem.lanes.n_trials,
+        "r_hat": diagnostics.subjects.max(axis=1).to_numpy(),
+        "note": notes,
+    }
     return pd.DataFrame(columns | extra, index=informed.index)
 
 

@@ -34,7 +34,9 @@ def _slopes(result: Any) -> Any:
     import pandas as pd
 
     design = result.problem.design
-    rows = [result.slope(p, c) for p, f in design.formulas.items() for c in f.columns if c in design.covariates]
+    rows = [
+        result.slope(p, c) for p, f in design.formulas.items() for c in f.columns if c in design.covariates
+    ]
     return pd.concat(rows, ignore_index=True) if rows else None
 
 
@@ -65,8 +67,14 @@ def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> 
     for name, text in pairs(ctx, param, items).items():
         values = [click.FLOAT.convert(part, param, ctx) for part in text.split(":" if ":" in text else ",")]
         if ":" in text:
-            if len(values) != 3 or not values[2] > 0 or not 0 <= (values[1] - values[0]) / values[2] < MAX_TABLE:
-                raise click.BadParameter(f"Write FIRST:LAST:STEP, rising in under {MAX_TABLE:,} steps, not {text!r}.")
+            if (
+                len(values) != 3
+                or not values[2] > 0
+                or not 0 <= (values[1] - values[0]) / values[2] < MAX_TABLE
+            ):
+                raise click.BadParameter(
+                    f"Write FIRST:LAST:STEP, rising in under {MAX_TABLE:,} steps, not {text!r}."
+                )
             values = np.arange(values[0], values[1] + values[2] * 1e-6, values[2]).tolist()
         grid[name] = values
     return grid
@@ -77,12 +85,20 @@ def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> 
 @options.learner_option
 @options.learner_settings
 @options.window_options
-@click.option("--grid", multiple=True, metavar="NAME=VALUES", callback=_steps, help="Such as temperature=0:2:0.1 or r0=-1,0,1.")
+@click.option(
+    "--grid",
+    multiple=True,
+    metavar="NAME=VALUES",
+    callback=_steps,
+    help="Such as temperature=0:2:0.1 or r0=-1,0,1.",
+)
 @click.option("--refine", is_flag=True, help="Go on from the best grid point with a local search.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Summarise the estimates by these columns.")
 @options.cores_option
 @options.out_option("hierq-out")
-def grid(trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out: Path, **settings: Any) -> None:
+def grid(
+    trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out: Path, **settings: Any
+) -> None:
     """Fit each subject on the papers' grid, and write grid.csv and grid_summary.csv."""
     result = hq.fit_grid(trials, hq.learner(learner, toward=toward), **settings)
     summary = result.summary(by)
@@ -95,7 +111,9 @@ def grid(trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out
 @options.out_option("hierq-demo")
 def demo(out: Path) -> None:
     """Fit a simulated cohort, and write its tables and report."""
-    click.echo("Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about half a minute.\n")
+    click.echo(
+        "Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about half a minute.\n"
+    )
     result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)
     save_fit(result, out)
     options.exit_unless_converged(result.diagnostics.converged)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hierq._version import __version__
-from hierq.cli import fitting, reading
+from hierq.cli import comparing, fitting, reading
 from hierq.errors import InputError
 
 
@@ -25,5 +25,5 @@ def main() -> None:
     """Fit gain-loss Q-learning models to trial-by-trial choices."""
 
 
-for command in (fitting.demo, reading.check, fitting.fit, fitting.grid):
+for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, comparing.compare):
     main.add_command(command)

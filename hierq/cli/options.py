@@ -55,14 +55,27 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
 def out_option(default: str) -> Callable[..., Any]:
     """``--out``, a folder for results."""
     folder = click.Path(file_okay=False, path_type=Path)
-    return click.option("--out", type=folder, default=default, show_default=True, callback=_writable, help="Folder for results.")
+    return click.option(
+        "--out",
+        type=folder,
+        default=default,
+        show_default=True,
+        callback=_writable,
+        help="Folder for results.",
+    )
 
 
-learner_option = click.option("--learner", default="r0_split", show_default=True, help="Such as gain_loss or r0+lapse.")
-seed_option = click.option("--seed", "random_seed", type=click.IntRange(0), help="The same seed gives the same result.")
+learner_option = click.option(
+    "--learner", default="r0_split", show_default=True, help="Such as gain_loss or r0+lapse."
+)
+seed_option = click.option(
+    "--seed", "random_seed", type=click.IntRange(0), help="The same seed gives the same result."
+)
 cores_option = click.option("--cores", type=click.IntRange(1), help="By default all.")
 learner_settings = together(
-    click.option("--fix", "fixed", multiple=True, metavar="NAME=VALUE", callback=numbers, help="Hold a parameter."),
+    click.option(
+        "--fix", "fixed", multiple=True, metavar="NAME=VALUE", callback=numbers, help="Hold a parameter."
+    ),
     click.option("--toward", metavar="LABEL", help="The response that +bias and +pavlovian favour."),
 )
 window_options = together(
@@ -72,8 +85,17 @@ window_options = together(
 # Each is named after an argument of `fit`.
 model_options = together(
     click.option("--by", multiple=True, metavar="COLUMN", help="Give each level its own group-level means."),
-    click.option("--formula", multiple=True, callback=_formulas, help="'group * drug + age', or 'r0 ~ group'."),
-    click.option("--prior", "priors", multiple=True, metavar="NAME.ROLE=PRIOR", callback=_priors, help="Such as 'all.sd=HalfNormal(0.5)'."),
+    click.option(
+        "--formula", multiple=True, callback=_formulas, help="'group * drug + age', or 'r0 ~ group'."
+    ),
+    click.option(
+        "--prior",
+        "priors",
+        multiple=True,
+        metavar="NAME.ROLE=PRIOR",
+        callback=_priors,
+        help="Such as 'all.sd=HalfNormal(0.5)'.",
+    ),
     click.option("--pooling", type=click.Choice(["partial", "none", "complete"]), default="partial"),
     click.option("--group-sd", is_flag=True, help="Give each group its own sd between subjects."),
     click.option("--correlated", is_flag=True, help="Correlate subjects' parameters."),
@@ -82,7 +104,9 @@ model_options = together(
     click.option("--tune", type=int, help="Tuning iterations per chain."),
     click.option("--chains", type=int, default=4, show_default=True),
     click.option("--target-accept", type=float, default=0.8, show_default=True),
-    click.option("--nuts-sampler", type=click.Choice(["nutpie", "numpyro"]), help="Use plain NUTS throughout."),
+    click.option(
+        "--nuts-sampler", type=click.Choice(["nutpie", "numpyro"]), help="Use plain NUTS throughout."
+    ),
     cores_option,
     seed_option,
 )

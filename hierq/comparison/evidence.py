@@ -13,11 +13,11 @@ MAX_MODELS = 200
 
 def fitted_results(source: Any) -> dict[Any, Any]:
     """The fits in `source` by name; none where it holds plain numbers."""
-    if hasattr(source, "log_evidence"):
+    if hasattr(source, "evidence_kinds"):
         raise InputError("Model selection needs several fits: pass a mapping, such as {'q': a, 'r0': b}.")
     if not isinstance(source, Mapping):
         return {}
-    fits = {name: value for name, value in source.items() if hasattr(value, "log_evidence")}
+    fits = {name: value for name, value in source.items() if hasattr(value, "evidence_kinds")}
     if fits and len(fits) < len(source):
         others = listing(name for name in source if name not in fits)
         raise InputError(f"{others} are not fits, but the others are. Pass only fits, or only log evidences.")
@@ -36,13 +36,26 @@ def _common_kind(fits: dict[Any, Any], kind: str | None) -> str:
     return wanted
 
 
-def _from_fits(fits: dict[Any, Any], kind: str) -> pd.DataFrame:
+def require_same_data(fits: Mapping[Any, Any]) -> None:
+    """Refuse fits that do not predict the same choices."""
     first, *others = fits
     different = [name for name in others if fits[name].fingerprint != fits[first].fingerprint]
     if different:
         raise InputError(
             f"{listing(different)} and {first!r} were fitted to different data or windows of trials. "
             "Fit every model to the same trials."
+        )
+
+
+def _from_fits(fits: dict[Any, Any], kind: str) -> pd.DataFrame:
+    require_same_data(fits)
+    if kind == "loo":
+        from hierq.comparison.predictive_density import elpd
+
+        for fit in fits.values():
+            fit.warn_unless_converged()
+        return pd.DataFrame(
+            {n: elpd(f, "loo", "subject", progressbar=True).subjects["elpd"] for n, f in fits.items()}
         )
     return pd.DataFrame({name: fit.log_evidence(kind) for name, fit in fits.items()})
 

@@ -38,7 +38,12 @@ class Parity(Result):
     notes: list[str]
 
     def _sections(self) -> list[str | pd.DataFrame]:
-        return ["Grid beside posterior", self.parameters, *([self.tests] if len(self.tests) else []), *self.notes]
+        return [
+            "Grid beside posterior",
+            self.parameters,
+            *([self.tests] if len(self.tests) else []),
+            *self.notes,
+        ]
 
 
 def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
@@ -60,11 +65,15 @@ def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
     if not (isinstance(fit, Fit) and isinstance(grid, GridFit)):
         raise InputError("parity takes a hierarchical fit and then a grid fit: parity(fit, grid).")
     if (fit.learner.name, fit.learner.fixed) != (grid.learner.name, grid.learner.fixed):
-        raise InputError(f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, or they fix different values. Use one learner.")
+        raise InputError(
+            f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, or they fix different values. Use one learner."
+        )
     lanes, names = fit.lanes, list(fit.learner.parameters)
     same_units = list(map(str, lanes.units)) == list(map(str, grid.lanes.units))
     if fit.fingerprint != grid.fingerprint or not same_units or lanes.scale != grid.lanes.scale:
-        raise InputError("The fit and the grid differ in trials, window, outcome_scale or within=. Use the same.")
+        raise InputError(
+            "The fit and the grid differ in trials, window, outcome_scale or within=. Use the same."
+        )
 
     design, posterior = fit.problem.design, fit.subjects(prob)
     estimates = grid.estimates.set_axis(lanes.units)
@@ -91,13 +100,19 @@ def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
     with np.errstate(all="ignore"):
         parameters = pd.DataFrame({name: _agreement(part) for name, part in parts.items()}).T
     subjects = pd.concat(parts, names=["parameter"])
-    return Parity(subjects, parameters.rename_axis("parameter"), _tests(fit, parts, prob), _notes(fit, grid, parts))
+    return Parity(
+        subjects, parameters.rename_axis("parameter"), _tests(fit, parts, prob), _notes(fit, grid, parts)
+    )
 
 
 def _agreement(part: pd.DataFrame) -> dict[str, float]:
     pair = part[["grid", "posterior"]]
     row = {method: pair.corr(method).iloc[0, 1] for method in ("pearson", "spearman")}
-    row |= {f"{column}_{name}": pair[column].agg(how) for name, how in (("mean", "mean"), ("sd", "std")) for column in pair}
+    row |= {
+        f"{column}_{name}": pair[column].agg(how)
+        for name, how in (("mean", "mean"), ("sd", "std"))
+        for column in pair
+    }
     return row | {"share_on_bound": part["on_bound"].mean()}
 
 
@@ -112,18 +127,30 @@ def _tests(fit: Fit, parts: dict[str, pd.DataFrame], prob: float) -> pd.DataFram
     rows = []
     for name, *pair in contrasts[["parameter", "a", "b"]].itertuples(index=False):
         by_subject = parts[name].set_axis(fit.lanes.subject_of_unit).dropna(subset="grid")
-        a, b = (by_subject.loc[by_subject["group"] == group, "grid"].groupby(level=0).mean() for group in pair)
+        a, b = (
+            by_subject.loc[by_subject["group"] == group, "grid"].groupby(level=0).mean() for group in pair
+        )
         both = a.index.intersection(b.index)
         if len(both) > 1:
             paired = ttest_rel(a[both], b[both])
-            row = {"test": "paired", "difference": (a - b).mean(), "t": paired.statistic, "df": paired.df, "p": paired.pvalue}
+            row = {
+                "test": "paired",
+                "difference": (a - b).mean(),
+                "t": paired.statistic,
+                "df": paired.df,
+                "p": paired.pvalue,
+            }
         elif min(len(a), len(b)) > 1 and both.empty:
             row = two_sample_t(a, b).iloc[0][["test", "difference", "t", "df", "p"]].to_dict()
         else:
             row = {"test": "too few subjects"}
         rows.append(row)
-    classical = pd.DataFrame(rows, columns=["test", "difference", "t", "df", "p"]).rename(columns={"difference": "grid_difference"})
-    bayesian = contrasts[["mean", "hdi_low", "hdi_high", "p_direction", "converged"]].rename(columns={"mean": "posterior_difference"})
+    classical = pd.DataFrame(rows, columns=["test", "difference", "t", "df", "p"]).rename(
+        columns={"difference": "grid_difference"}
+    )
+    bayesian = contrasts[["mean", "hdi_low", "hdi_high", "p_direction", "converged"]].rename(
+        columns={"mean": "posterior_difference"}
+    )
     return pd.concat([contrasts[["parameter", "a", "b"]], classical, bayesian], axis=1)
 
 
@@ -142,7 +169,11 @@ def _notes(fit: Fit, grid: GridFit, parts: dict[str, pd.DataFrame]) -> list[str]
                 f"estimates are at the cap, and {(part['posterior'] > cap).sum()} posterior means are above it."
             )
     if tied := (estimates["n_ties"] > 1).sum():
-        notes.append(f"{tied} of {n} grid fits have tied minima, so a rule rather than the data chose among them.")
+        notes.append(
+            f"{tied} of {n} grid fits have tied minima, so a rule rather than the data chose among them."
+        )
     if bounded := (estimates["on_bound"] != "").sum():
-        notes.append(f"{bounded} of {n} grid fits have an estimate on a bound, which a posterior mean never reaches.")
+        notes.append(
+            f"{bounded} of {n} grid fits have an estimate on a bound, which a posterior mean never reaches."
+        )
     return notes

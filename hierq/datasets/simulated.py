@@ -11,7 +11,14 @@ from hierq.task.design import make_task, subject_labels
 
 # Natural-scale means. Myers et al. (2013) report the rates and the temperature; see data/README.md for R0.
 _SHARED = {"alpha_gain": 0.27, "alpha_loss": 0.23, "temperature": 0.34}
-_LINK_SD = {"alpha_gain": 0.8, "alpha_loss": 0.8, "temperature": 0.6, "r0": 0.7, "r0_reward": 0.6, "r0_punish": 0.6}
+_LINK_SD = {
+    "alpha_gain": 0.8,
+    "alpha_loss": 0.8,
+    "temperature": 0.6,
+    "r0": 0.7,
+    "r0_reward": 0.6,
+    "r0_punish": 0.6,
+}
 _ORDERS = {
     "intermixed": (36, {"r0_reward": 0.35, "r0_punish": -0.35}),
     "reward-first": (17, {"r0_reward": -0.1, "r0_punish": 0.05}),
@@ -93,7 +100,9 @@ def _generator(name: str, random_seed: int | None, stream: int) -> np.random.Gen
     return np.random.default_rng([_SEEDS[name] if random_seed is None else random_seed, stream])
 
 
-def _population(learner: str, column: str, groups: Mapping[str, Any], rng: np.random.Generator) -> pd.DataFrame:
+def _population(
+    learner: str, column: str, groups: Mapping[str, Any], rng: np.random.Generator
+) -> pd.DataFrame:
     from hierq.learners import get_learner
 
     parts = []

@@ -57,7 +57,11 @@ class Printer:
         def visit(node: int) -> str:
             operation, *arguments = self.program.nodes[node]
             if operation == "constant":
-                return f"({arguments[0]!r})" if math.isfinite(arguments[0]) else f"(math.inf * {_sign(*arguments)})"
+                return (
+                    f"({arguments[0]!r})"
+                    if math.isfinite(arguments[0])
+                    else f"(math.inf * {_sign(*arguments)})"
+                )
             if node not in names:
                 text = sources.get(node) or _SPELLING[operation].format(*map(visit, arguments))
                 self._temporaries += 1

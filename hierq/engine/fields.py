@@ -78,7 +78,9 @@ def _target(table: pd.DataFrame, options: np.ndarray, chose_b: np.ndarray, learn
     wanted = fold(learner.toward or "go")
     if named := [label for label in sides if fold(label) == wanted]:
         if len(sides) > 2 or (table["side"].isna() & table["choice"].notna()).any():
-            raise InputError(f"'side' needs one of two labels on every answered trial; it has {listing(sides)}.")
+            raise InputError(
+                f"'side' needs one of two labels on every answered trial; it has {listing(sides)}."
+            )
         return np.where(table["side"].isin(named).to_numpy() == chose_b, 1.0, -1.0)
     if named := [label for label in choices if fold(label) == wanted]:
         return (options[:, 1] == named[0]).astype(float) - (options[:, 0] == named[0])

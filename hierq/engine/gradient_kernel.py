@@ -160,7 +160,9 @@ def _tangents(graph: StepGraph) -> dict[tuple[Any, Any], Any]:
     return {(s, p): pt.dscalar() for s in reach for p in graph.parameters.values() if p in reach[s]}
 
 
-def _push(output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any], times: Any = 1.0) -> dict[Any, Any]:
+def _push(
+    output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any], times: Any = 1.0
+) -> dict[Any, Any]:
     """`times` the total derivative of `output` by each parameter, by the chain rule through the state."""
     inputs = [*graph.state.values(), *graph.parameters.values()]
     seed = {output: pt.as_tensor(times, dtype="float64")}

@@ -98,7 +98,9 @@ class Lanes:
         require_known(column, self.table.columns, "column")
         values = self.table[column]
         if (varies := values.groupby(self.unit_of_row).nunique().to_numpy() > 1).any():
-            raise InputError(f"{column!r} changes within {listing(self.units[varies], 3)}. Fit with within={column!r}.")
+            raise InputError(
+                f"{column!r} changes within {listing(self.units[varies], 3)}. Fit with within={column!r}."
+            )
         first = np.unique(self.unit_of_row, return_index=True)[1]
         return values.iloc[first].set_axis(self.units)
 
@@ -129,7 +131,9 @@ def encode(
             raise InputError(f"{column!r} is empty on some trials of subject {who}. Fill it in.")
     unit = codes(table, ["subject", *within])
     labels = table.iloc[np.unique(unit, return_index=True)[1]][["subject", *within]]
-    units = pd.MultiIndex.from_frame(labels) if within else pd.Index(labels["subject"].tolist(), name="subject")
+    units = (
+        pd.MultiIndex.from_frame(labels) if within else pd.Index(labels["subject"].tolist(), name="subject")
+    )
     owner = codes(table, ["subject"]) if carry_over and within else unit
     first_unit = np.full(owner.max() + 1, len(units))
     np.minimum.at(first_unit, owner, unit)
@@ -170,7 +174,9 @@ def encode(
     )
 
 
-def _window(table: pd.DataFrame, order: np.ndarray, run: list[str], window: Any) -> tuple[np.ndarray, np.ndarray]:
+def _window(
+    table: pd.DataFrame, order: np.ndarray, run: list[str], window: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """Which rows come before the window and which are in it. Missed trials count as trials."""
     if window is None:
         return np.zeros(len(table), bool), np.ones(len(table), bool)

@@ -77,7 +77,9 @@ def parameter_values(parameters: Any, learner: Learner, lanes: Lanes) -> np.ndar
         for index in (parameters.index, lanes.units)
     )
     if given.has_duplicates:
-        raise InputError(f"The parameters repeat subject {listing(given[given.duplicated()])}. Keep one row each.")
+        raise InputError(
+            f"The parameters repeat subject {listing(given[given.duplicated()])}. Keep one row each."
+        )
     position = given.get_indexer(wanted)
     if (position < 0).any():
         raise InputError(

@@ -15,7 +15,9 @@ def thread_count(cores: int | None) -> int:
     return config.NUMBA_DEFAULT_NUM_THREADS if cores is None else whole_number(cores, "cores", 1)
 
 
-def each[T](work: Callable[[int], T], count: int, cores: int | None, stage: str, progressbar: bool) -> list[T]:
+def each[T](
+    work: Callable[[int], T], count: int, cores: int | None, stage: str, progressbar: bool
+) -> list[T]:
     """`work` of 0 to `count` - 1, in order. Ctrl-C drops what has not started."""
     results, pool = [], ThreadPoolExecutor(thread_count(cores))
     with progress_bar(progressbar) as progress, threadpool_limits(1, "blas"):

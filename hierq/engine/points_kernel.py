@@ -92,7 +92,9 @@ class PointLikelihood:
         if self.kernel is None:
             return self._stepwise(at, outer, inner, out) if len(at) else out
         starts = np.diff(lanes.lane[at], prepend=-1) != 0
-        trials = np.column_stack([lanes.sign[at], starts, *(lanes.fields[name][at] for name in self.graph.trial)])
+        trials = np.column_stack(
+            [lanes.sign[at], starts, *(lanes.fields[name][at] for name in self.graph.trial)]
+        )
         self.kernel(*(np.ascontiguousarray(a, dtype=float) for a in (trials, outer, inner)), out)
         return out
 
@@ -102,7 +104,9 @@ class PointLikelihood:
         order = [[*self.outer, *self.inner].index(name) for name in self.graph.parameters]
         for part in stepper.chunks(out.size, len(at)):
             k, m = np.divmod(np.arange(part.start, min(part.stop, out.size)), out.shape[1])
-            values = np.hstack([outer.T[m], inner[k]])[:, order].reshape(len(m), -1, len(self.learner.parameters))
+            values = np.hstack([outer.T[m], inner[k]])[:, order].reshape(
+                len(m), -1, len(self.learner.parameters)
+            )
             out.flat[part] = stepper.pointwise(self.learner, by_slot, values, keep).sum(axis=1)
         return out
 

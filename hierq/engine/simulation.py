@@ -34,19 +34,28 @@ class Game:
 
     @classmethod
     def of(
-        cls, learner: Learner, task: Any, within: Sequence[str] = (), carry_over: bool = False, rates: Rates = None
+        cls,
+        learner: Learner,
+        task: Any,
+        within: Sequence[str] = (),
+        carry_over: bool = False,
+        rates: Rates = None,
     ) -> "Game":
         """The game of a schedule like `make_task`'s, or of a trials table."""
         if not isinstance(task, pd.DataFrame) or "choice" in task:
             table = as_trials(task, within=within)
             return cls.replaying(learner, encode(table, learner, within=within, carry_over=carry_over), rates)
         if absent := [name for name in ("subject", "stimulus", "outcome_A", "outcome_B") if name not in task]:
-            raise InputError(f"The task lacks {listing(absent)}. Give a table from make_task, or recorded trials.")
+            raise InputError(
+                f"The task lacks {listing(absent)}. Give a table from make_task, or recorded trials."
+            )
         known = task[["outcome_A", "outcome_B"]].to_numpy(float)
         # A stand-in run, which takes the larger outcome, makes the schedule a trials table.
         b = np.abs(known[:, 1]) > np.abs(known[:, 0])
         b[0], b[-1] = (False, True) if b.all() or not b.any() else (b[0], b[-1])
-        run = task.assign(choice=np.where(b, "B", "A"), outcome=np.where(b, task["outcome_B"], task["outcome_A"]))
+        run = task.assign(
+            choice=np.where(b, "B", "A"), outcome=np.where(b, task["outcome_B"], task["outcome_A"])
+        )
         if "forgone" in learner.graph.trial:
             run["outcome_unchosen"] = np.where(b, task["outcome_A"], task["outcome_B"])
         if "optimal_choice" in run:
@@ -78,7 +87,9 @@ class Game:
         options = option_labels(table)
         chosen = np.where(played["choice"] == 1, options[:, 1], options[:, 0])
         same = chosen == table["choice"].to_numpy(object, na_value=None)
-        new: dict[str, Any] = {"choice": pd.Series(chosen, table.index).where(answered).astype(table["choice"].dtype)}
+        new: dict[str, Any] = {
+            "choice": pd.Series(chosen, table.index).where(answered).astype(table["choice"].dtype)
+        }
         whole = answered.all() and table["outcome"].dtype.kind == "i" and not (played["outcome"] % 1).any()
         new["outcome"] = played["outcome"].astype(int if whole else float)
         if "outcome_unchosen" in table:
@@ -86,7 +97,9 @@ class Game:
         if "optimal" in table:
             new["optimal"] = table["optimal"].where(same, 1 - table["optimal"]).where(answered)
         if "side" in table and len(sides := table["side"].dropna().unique()) == 2:
-            new["side"] = table["side"].where(same | ~answered, table["side"].map(dict(zip(sides, sides[::-1], strict=True))))
+            new["side"] = table["side"].where(
+                same | ~answered, table["side"].map(dict(zip(sides, sides[::-1], strict=True)))
+            )
         # The learner has no reaction times, and the recorded ones belong to other choices.
         return table.assign(**new).drop(columns="rt", errors="ignore")
 
@@ -134,7 +147,9 @@ def simulate(
     if isinstance(task, str):
         subjects: Any = 1
         if isinstance(parameters, pd.DataFrame):
-            subjects = parameters["subject"] if "subject" in parameters else parameters.index.get_level_values(0)
+            subjects = (
+                parameters["subject"] if "subject" in parameters else parameters.index.get_level_values(0)
+            )
             subjects = list(dict.fromkeys(subjects))
         task = make_task(subjects, task, random_seed=rng)
     game = Game.of(model, task, as_list(within), carry_over, rates)

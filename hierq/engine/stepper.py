@@ -91,11 +91,15 @@ def run(
         visible = trial | after | dict(zip(graph.state, state, strict=True))
         for name, array in recorded.items():
             array[:, here] = visible[name]
-        state = [np.where(lanes.answered[at], after[n], old) for n, old in zip(graph.state, state, strict=True)]
+        state = [
+            np.where(lanes.answered[at], after[n], old) for n, old in zip(graph.state, state, strict=True)
+        ]
     return recorded
 
 
-def pointwise(learner: Learner, lanes: Lanes, values: np.ndarray, keep: np.ndarray | None = None) -> np.ndarray:
+def pointwise(
+    learner: Learner, lanes: Lanes, values: np.ndarray, keep: np.ndarray | None = None
+) -> np.ndarray:
     """The log probability of each choice (draw, trial); 0 for trials outside the likelihood."""
     logit = run(learner, lanes, values, ["logit"], keep=keep)["logit"]
     sign = lanes.sign if keep is None else lanes.sign[keep]

@@ -77,5 +77,7 @@ class _SavedStep:
         try:
             built = rebuild(self.program["nodes"], inputs)
         except UnsupportedOpError as error:
-            raise InputError(f"The saved step of {self.name!r} holds an unknown operation, {error}.") from error
+            raise InputError(
+                f"The saved step of {self.name!r} holds an unknown operation, {error}."
+            ) from error
         return {name: built[node] for name, node in self.program[which].items()}

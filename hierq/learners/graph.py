@@ -33,7 +33,11 @@ class StepGraph:
 
     @classmethod
     def trace(
-        cls, start: Callable[..., Any], step: Callable[..., Any], free: Sequence[str], fixed: Mapping[str, float]
+        cls,
+        start: Callable[..., Any],
+        step: Callable[..., Any],
+        free: Sequence[str],
+        fixed: Mapping[str, float],
     ) -> "StepGraph":
         """Call `start` and `step` on symbols, and check what they return."""
         parameters = {name: pt.dscalar(name) for name in free}

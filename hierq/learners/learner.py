@@ -61,7 +61,9 @@ class Learner(Result):
     def __post_init__(self) -> None:
         for name in self.parameters:
             if not str(name).isidentifier() or name in _TAKEN or name.endswith(_SUFFIXES) or name[0] == "_":
-                raise InputError(f"{name!r} cannot name a parameter. Use a plain word that results do not use.")
+                raise InputError(
+                    f"{name!r} cannot name a parameter. Use a plain word that results do not use."
+                )
         if not self.parameters:
             raise InputError("The learner has no free parameter. Free one, or use log_likelihood.")
         tidy = {n: p if isinstance(p, Parameter) else Parameter(*p) for n, p in self.parameters.items()}
@@ -88,7 +90,9 @@ class Learner(Result):
             require_known(name, self.parameters, f"parameter of {self.name!r} to fix")
             self.check_values(name, [value])
         free = {name: p for name, p in self.parameters.items() if name not in values}
-        return replace(self, parameters=free, fixed={**self.fixed, **{n: float(v) for n, v in values.items()}})
+        return replace(
+            self, parameters=free, fixed={**self.fixed, **{n: float(v) for n, v in values.items()}}
+        )
 
     def with_priors(self, priors: Mapping[str, Mapping[str, Any]] | None) -> "Learner":
         """A copy with other priors, links or bounds.
@@ -124,7 +128,9 @@ class Learner(Result):
         numbers = pd.to_numeric(pd.Series(values), errors="coerce")
         bad = pd.Series(values)[~(numbers.between(p.lower, p.upper) & (numbers.abs() < math.inf))]
         if len(bad):
-            raise InputError(f"{name} must be a number from {p.lower:g} to {p.upper:g}, not {listing(bad, 3)}.")
+            raise InputError(
+                f"{name} must be a number from {p.lower:g} to {p.upper:g}, not {listing(bad, 3)}."
+            )
 
     def _sections(self) -> list[str | pd.DataFrame]:
         held = ", ".join(f"{name} = {value:g}" for name, value in self.fixed.items())

@@ -108,7 +108,9 @@ class Parameter:
         from scipy.optimize import brentq
 
         if not self.lower < mean < self.upper:
-            raise InputError(f"A population's mean must lie inside ({self.lower:g}, {self.upper:g}), not {mean!r}.")
+            raise InputError(
+                f"A population's mean must lie inside ({self.lower:g}, {self.upper:g}), not {mean!r}."
+            )
         guess = self.linked(mean)
         reach = (1 + abs(guess)) * (1 + sd) ** 2
         return float(brentq(lambda mu: self.natural_mean(mu, sd) - mean, guess - reach, guess + reach))

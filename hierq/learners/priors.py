@@ -37,7 +37,9 @@ class Prior:
         """Read a prior for a standard deviation (`positive`) or for a mean."""
         match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", str(text))
         if not match:
-            raise InputError(f"Cannot read the prior {text!r}. Write it like 'Normal(0, 1)' or 'HalfNormal(1)'.")
+            raise InputError(
+                f"Cannot read the prior {text!r}. Write it like 'Normal(0, 1)' or 'HalfNormal(1)'."
+            )
         family = match[1]
         if positive:
             require_known(family, POSITIVE_FAMILIES, "prior for a standard deviation")

@@ -18,7 +18,9 @@ _OPERATIONS = {
     "GT": "gt", "GE": "ge", "LT": "lt", "LE": "le", "EQ": "eq", "NEQ": "neq",
     "AND": "and_", "OR": "or_", "Invert": "invert",
 }  # fmt: skip
-_FOLDED = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "gt", "ge", "lt", "le", "eq")}
+_FOLDED = {
+    name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "gt", "ge", "lt", "le", "eq")
+}
 
 
 class UnsupportedOpError(Exception):

@@ -93,8 +93,12 @@ class GridFit(Result):
         """The mean, sd, standard error and count of each estimate and measure of fit, within levels of `by`."""
         columns = [*self.learner.parameters, "nll", "p_choice", "aic", "bic"]
         keys = [self.lanes.unit_values(column) for column in as_list(by or [])]
-        grouped = self.estimates[columns].groupby(keys or pd.Series("all", self.estimates.index, name="group"), dropna=False)
-        parts = {column: grouped[column].agg(mean="mean", sd="std", sem="sem", n="count") for column in columns}
+        grouped = self.estimates[columns].groupby(
+            keys or pd.Series("all", self.estimates.index, name="group"), dropna=False
+        )
+        parts = {
+            column: grouped[column].agg(mean="mean", sd="std", sem="sem", n="count") for column in columns
+        }
         return pd.concat(parts, names=["quantity"])
 
     def _sections(self) -> list[str | pd.DataFrame]:
@@ -189,13 +193,17 @@ def search_grid(
         facts = {"nll": nll, "n_parameters": len(ends), "n_ties": n_ties, "on_bound": on_bound}
         return point | facts | {"log_evidence": surface.log_evidence()}
 
-    rows = pd.DataFrame(each(estimate, len(lanes.units), cores, "Searching the grid", progressbar), lanes.units)
+    rows = pd.DataFrame(
+        each(estimate, len(lanes.units), cores, "Searching the grid", progressbar), lanes.units
+    )
     n, k, nll = pd.Series(lanes.n_trials, lanes.units), rows["n_parameters"], rows["nll"]
     answered = n.where(n > 0)
     measures = {"nll": nll, "p_choice": np.exp(-nll / answered), "aic": 2 * nll + 2 * k}
     measures |= {"bic": 2 * nll + k * np.log(answered).fillna(0), "n_trials": n}
     estimates = rows.reindex(columns=list(learner.parameters)).assign(**learner.fixed, **measures)
-    return GridFit(estimates.join(rows[["n_parameters", "n_ties", "on_bound", "log_evidence"]]), learner, search)
+    return GridFit(
+        estimates.join(rows[["n_parameters", "n_ties", "on_bound", "log_evidence"]]), learner, search
+    )
 
 
 def _axes(learner: Learner, grid: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -206,7 +214,9 @@ def _axes(learner: Learner, grid: Mapping[str, Any]) -> dict[str, np.ndarray]:
         values = grid.get(name, parameter.grid)
         values = [values] if np.isscalar(values) else values
         if not 1 <= len(values) <= MAX_TABLE:
-            raise InputError(f"The grid has {len(values):,} values of {name}. Give 1 to {MAX_TABLE:,} in grid=.")
+            raise InputError(
+                f"The grid has {len(values):,} values of {name}. Give 1 to {MAX_TABLE:,} in grid=."
+            )
         # np.arange(-1, 1.1, 0.1) misses 0 and 1 by a rounding error.
         values = np.round(values, 12) + 0.0 if np.asarray(values).dtype.kind == "f" else values
         learner.check_values(name, values)
@@ -228,4 +238,8 @@ def _refine(search: Search, unit: int, point: dict[str, float], nll: float) -> t
         bounds=list(zip(low, high, strict=True)),
         options={"initial_simplex": np.vstack([start, start + np.diag(steps)]), "fatol": 1e-7},
     )
-    return (dict(zip(point, found.x.tolist(), strict=True)), float(found.fun)) if found.fun < nll else (point, nll)
+    return (
+        (dict(zip(point, found.x.tolist(), strict=True)), float(found.fun))
+        if found.fun < nll
+        else (point, nll)
+    )

@@ -49,12 +49,20 @@ class Surface:
         row, a, b = np.nonzero(total <= limit)
         points = self.points(shared[row], a, b)
         r0 = [values for name, values in points.items() if name.startswith("r0")]
-        keys = [sum((v != 0 for v in r0), np.zeros(len(a))), *map(abs, [*r0, *points.values()]), *points.values()]
+        keys = [
+            sum((v != 0 for v in r0), np.zeros(len(a))),
+            *map(abs, [*r0, *points.values()]),
+            *points.values(),
+        ]
         left = np.arange(len(a))
         for key in keys:
             left = left[key[left] == key[left].min()]
         i = left[0]
-        return {name: float(values[i]) for name, values in points.items()}, float(total[row[i], a[i], b[i]]), len(a)
+        return (
+            {name: float(values[i]) for name, values in points.items()},
+            float(total[row[i], a[i], b[i]]),
+            len(a),
+        )
 
     def points(self, *indices: np.ndarray) -> dict[str, np.ndarray]:
         """The parameter values at flat (shared, a, b) indices, in the learner's order."""
@@ -67,8 +75,14 @@ class Surface:
     def _weights(self) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """The shared points that matter, the likelihoods relative to each one's best, and each one's mass."""
         shared = np.flatnonzero(self.profile < self.profile.min() + _NEGLIGIBLE)
-        parts = [np.exp((t := table[shared]).min(axis=1, keepdims=True) - t) for table in (self.first, self.second)]
-        return shared, parts, np.exp(self.profile.min() - self.profile[shared]) * math.prod(p.sum(axis=1) for p in parts)
+        parts = [
+            np.exp((t := table[shared]).min(axis=1, keepdims=True) - t) for table in (self.first, self.second)
+        ]
+        return (
+            shared,
+            parts,
+            np.exp(self.profile.min() - self.profile[shared]) * math.prod(p.sum(axis=1) for p in parts),
+        )
 
     def log_evidence(self) -> float:
         """The log of the likelihood averaged over the grid."""
@@ -125,15 +139,21 @@ class Search:
             nll[np.isnan(nll)] = np.inf
             present = [name for name in order if name in names]
             nll = nll.reshape([len(self.axes[name]) for name in present])
-            tables.append(nll.transpose([present.index(n) for n in shared + private]).reshape(self._size(shared), -1))
+            tables.append(
+                nll.transpose([present.index(n) for n in shared + private]).reshape(self._size(shared), -1)
+            )
         if len(parts) == 1:
             own, tables = [*own, []], [*tables, np.zeros((len(tables[0]), 1))]
         return Surface(self.axes, (shared, own[0], own[1]), tables[0], tables[1])
 
     def nll(self, unit: int, point: Mapping[str, float]) -> float:
         """One unit's negLLE at any point."""
-        outer, inner = ([point.get(n, 0.0) for n in group] for group in (self.evaluate.outer, self.evaluate.inner))
-        return -self.evaluate(self.lanes.answered_by_owner[unit], np.array([outer]).T, np.array([inner])).item()
+        outer, inner = (
+            [point.get(n, 0.0) for n in group] for group in (self.evaluate.outer, self.evaluate.inner)
+        )
+        return -self.evaluate(
+            self.lanes.answered_by_owner[unit], np.array([outer]).T, np.array([inner])
+        ).item()
 
     def _parts(self, at: np.ndarray) -> list[tuple[list[str], np.ndarray]]:
         """Split a unit's trials by type where that shrinks the tables, with the parameters that each part uses."""
@@ -153,4 +173,8 @@ class Search:
     def _mesh(self, group: list[str], used: list[str]) -> np.ndarray:
         """(parameter, point) over the used parameters of `group`; the others stay at one value."""
         values = [self.axes[name] if name in used else self.axes[name][:1] for name in group]
-        return np.array(np.meshgrid(*values, indexing="ij")).reshape(len(group), -1) if group else np.zeros((0, 1))
+        return (
+            np.array(np.meshgrid(*values, indexing="ij")).reshape(len(group), -1)
+            if group
+            else np.zeros((0, 1))
+        )

@@ -54,7 +54,9 @@ def make_task(
     if count < 1:
         raise InputError("A task needs at least one subject.")
     limits.require_at_most(int(count * n_trials), limits.MAX_ROWS, "rows", "the task")
-    labels = pd.Index(subject_labels(int(count)) if isinstance(subjects, int | np.integer) else list(subjects))
+    labels = pd.Index(
+        subject_labels(int(count)) if isinstance(subjects, int | np.integer) else list(subjects)
+    )
     orders = np.array([order if isinstance(order, str) else order.get(label) for label in labels])
     for name in set(orders.tolist()):
         require_known(name, ORDERS, "trial order")
@@ -68,7 +70,9 @@ def make_task(
     stimulus = slots // SHOWINGS
     second_half = (np.arange(n_blocks) >= n_blocks / 2)[:, None]
     punishing = second_half != (orders == "punish-first")[:, None, None]
-    stimulus = np.where((orders == "intermixed")[:, None, None], stimulus, stimulus % 2 + 2 * punishing).ravel()
+    stimulus = np.where(
+        (orders == "intermixed")[:, None, None], stimulus, stimulus % 2 + 2 * punishing
+    ).ravel()
     usually_b = stimulus % 2 == 1
     is_b = usually_b == (slots.ravel() % SHOWINGS < COMMON)
     floor = np.where(stimulus < 2, 0, -POINTS)

@@ -15,12 +15,17 @@ Rates = Mapping[Any, Mapping[float, float]] | None
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """Outcomes as typed. `known` is (row, option), NaN where the outcome is drawn from ``pools[pool]``."""
+    """Outcomes as typed. `known` is (row, option); where `pool` is not -1, they are drawn from ``pools[pool]``."""
 
     source: str
     known: np.ndarray
     pool: np.ndarray
     pools: list[tuple[np.ndarray, np.ndarray]]
+
+    def expected(self) -> np.ndarray:
+        """The mean outcome, as (row, option)."""
+        means = np.array([values @ chances for values, chances in self.pools] + [0.0])
+        return np.where(self.pool < 0, self.known, means[self.pool])
 
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """`n` schedules, as (schedule, row, option)."""
@@ -53,11 +58,17 @@ def feedback(table: pd.DataFrame, options: np.ndarray, rates: Rates = None) -> F
     role = options
     if rates is None and "optimal" in table and table["optimal"][answered].notna().all():
         role = chose == (table["optimal"] == 1).to_numpy()[:, None]
-    cells = pd.DataFrame({name: np.repeat(table[name].to_numpy(object), 2) for name in ("stimulus", "trial_type")})
+    cells = pd.DataFrame(
+        {name: np.repeat(table[name].to_numpy(object), 2) for name in ("stimulus", "trial_type")}
+    )
     cells = cells.assign(option=role.ravel(), seen=known.ravel())[np.repeat(answered, 2)]
     pool, pools = np.full(known.size, -1), []
-    for (stimulus, _, option), cell in cells.groupby(["stimulus", "trial_type", "option"], dropna=False, sort=False):
-        chances = cell["seen"].value_counts(normalize=True) if rates is None else _stated(rates, stimulus, option)
+    for (stimulus, _, option), cell in cells.groupby(
+        ["stimulus", "trial_type", "option"], dropna=False, sort=False
+    ):
+        chances = (
+            cell["seen"].value_counts(normalize=True) if rates is None else _stated(rates, stimulus, option)
+        )
         if chances.empty or pd.isna(option):
             raise InputError(
                 f"Nobody chose one of the options of stimulus {str(stimulus)!r}, so its outcomes are unknown. "
@@ -70,7 +81,9 @@ def feedback(table: pd.DataFrame, options: np.ndarray, rates: Rates = None) -> F
 
 
 def _stated(rates: Mapping[Any, Mapping[float, float]], stimulus: Any, option: Any) -> pd.Series:
-    by_text = {tuple(map(str, key)) if isinstance(key, tuple) else str(key): value for key, value in rates.items()}
+    by_text = {
+        tuple(map(str, key)) if isinstance(key, tuple) else str(key): value for key, value in rates.items()
+    }
     chances = pd.Series(by_text.get((str(stimulus), str(option)), by_text.get(str(option), {})), dtype=float)
     if not np.isclose(chances.sum(), 1) or (chances < 0).any():
         raise InputError(
@@ -80,7 +93,9 @@ def _stated(rates: Mapping[Any, Mapping[float, float]], stimulus: Any, option: A
     return chances / chances.sum()
 
 
-def _papers_schedule(table: pd.DataFrame, chose_b: np.ndarray, answered: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+def _papers_schedule(
+    table: pd.DataFrame, chose_b: np.ndarray, answered: np.ndarray, outcome: np.ndarray
+) -> np.ndarray:
     """The unchosen option's outcome if this is the papers' task, where exactly one answer is correct; else NaN.
 
     The task is recognised by its signature: read that way, every stimulus is in one category 8 times in 10.
@@ -91,7 +106,11 @@ def _papers_schedule(table: pd.DataFrame, chose_b: np.ndarray, answered: np.ndar
     rewarding = table["trial_type"].isin(["reward"]).to_numpy()
     is_b = chose_b == ((outcome != 0) == rewarding)
     keys = [table[name].to_numpy(object) for name in ("subject", "session", "stimulus") if name in table]
-    counts = pd.DataFrame({"b": is_b & answered, "a": ~is_b & answered, "all": 1}).groupby(keys, sort=False).sum()
+    counts = (
+        pd.DataFrame({"b": is_b & answered, "a": ~is_b & answered, "all": 1}).groupby(keys, sort=False).sum()
+    )
     fewer, more = counts[["a", "b"]].min(axis=1), counts[["a", "b"]].max(axis=1)
-    fits = (more * SHOWINGS <= counts["all"] * COMMON) & (fewer * SHOWINGS <= counts["all"] * (SHOWINGS - COMMON))
+    fits = (more * SHOWINGS <= counts["all"] * COMMON) & (
+        fewer * SHOWINGS <= counts["all"] * (SHOWINGS - COMMON)
+    )
     return np.where(rewarding, size, -size) - outcome if fits.all() else unknown

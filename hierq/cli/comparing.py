@@ -1,0 +1,72 @@
+"""`hierq compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import hierq as hq
+from hierq.cli import options
+from hierq.cli.reading import optional_trials_argument
+
+
+def load_fits(paths: tuple[str, ...]) -> dict[str, Any]:
+    """Saved fits, named by their learners or, where those repeat, by their paths."""
+    fits = [hq.load(Path(path) / "fit.nc" if Path(path).is_dir() else path) for path in paths]
+    names = [fit.learner.name for fit in fits]
+    return dict(zip(names if len(set(names)) == len(names) else paths, fits, strict=True))
+
+
+def _is_saved_fit(path: str) -> bool:
+    return path.lower().endswith(".nc") or (Path(path) / "fit.nc").is_file()
+
+
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        # Saved fits and trials share the one argument, and only trials go to the reader.
+        files = ctx.params["files"]
+        ctx.params["saved"] = tuple(filter(_is_saved_fit, files))
+        ctx.params["files"] = tuple(file for file in files if not _is_saved_fit(file))
+        return super().invoke(ctx)
+
+
+@click.command(cls=_Command)
+@optional_trials_argument
+@click.option("--learner", "learners", multiple=True, help="A learner to fit to the trials; repeat it.")
+@click.option("--criterion", type=click.Choice(["loo", "waic"]), default="loo", show_default=True)
+@click.option("--unit", type=click.Choice(["subject", "trial"]), default="subject", show_default=True)
+@options.learner_settings
+@options.model_options
+@options.out_option("hierq-out")
+def compare(
+    trials: Any,
+    saved: tuple[str, ...],
+    learners: tuple[str, ...],
+    criterion: str,
+    unit: str,
+    toward: str | None,
+    out: Path,
+    **settings: Any,
+) -> None:
+    """Compare models, and write compare.csv and criteria.csv.
+
+    Give saved fits (fit.nc files or their folders), or trials and two or more --learner.
+    """
+    if len(set(saved)) + len(set(learners)) < 2 or bool(learners) != (trials is not None):
+        raise click.UsageError("Give two or more saved fits, or a file of trials and two or more --learner.")
+    fits = load_fits(saved)
+    fixed = settings.pop("fixed")
+    models = {name: hq.learner(name, toward=toward) for name in learners}
+    if unused := set(fixed).difference(*(model.parameters for model in models.values())):
+        raise click.UsageError(f"No --learner has the parameter {min(unused)!r} to fix.")
+    for name, model in models.items():
+        click.echo(f"Fitting {name}", err=True)
+        held = {parameter: value for parameter, value in fixed.items() if parameter in model.parameters}
+        fits[f"{name} (new)" if name in fits else name] = hq.fit(trials, model, fixed=held, **settings)
+    ranking = hq.compare(fits, criterion, unit, cores=settings["cores"])
+    side_by_side = hq.criteria(fits, unit=unit, cores=settings["cores"])
+    options.write_tables(out, {"compare": ranking, "criteria": side_by_side})
+    for table in (ranking, side_by_side):
+        click.echo(table.to_string(float_format="{:.2f}".format) + "\n")
+    click.echo(f"Wrote compare.csv, criteria.csv in {out}")
+    options.exit_unless_converged(ranking["converged"].all())

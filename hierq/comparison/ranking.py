@@ -1,0 +1,198 @@
+"""Rank fits of the same data."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hierq.bayes.results import Fit
+from hierq.comparison.evidence import require_same_data
+from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
+from hierq.comparison.selection import bms
+from hierq.errors import ConvergenceWarning, InputError, listing
+from hierq.mle.grid import GridFit, search_grid
+
+LEAST_LEAD, LEAST_STANDARD_ERRORS = 4, 2
+
+
+def _standard_error(terms: Any) -> Any:
+    return np.sqrt(len(terms) * terms.var(ddof=1))
+
+
+def _ranking(terms: pd.DataFrame) -> pd.DataFrame:
+    """Totals, differences from the best and the verdict, from subjects x models on the log likelihood scale."""
+    terms = terms[terms.sum().sort_values(ascending=False, kind="stable").index]
+    behind = terms.sub(terms.iloc[:, 0], axis=0)
+    table = pd.DataFrame(
+        {
+            "elpd": terms.sum(),
+            "se": _standard_error(terms),
+            "elpd_diff": behind.sum(),
+            "dse": _standard_error(behind),
+        }
+    )
+    others = table.iloc[1:]
+    lead = -others["elpd_diff"]
+    clear = len(others) > 0 and ((lead > LEAST_LEAD) & (lead > LEAST_STANDARD_ERRORS * others["dse"])).all()
+    return table.assign(clear_winner=[bool(clear)] + [False] * len(others))
+
+
+def _require_fits(fits: Any, kind: type, maker: str) -> None:
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, kind) for fit in fits.values()):
+        raise InputError(f"Give results of {maker} by name, such as {{'q': a, 'gain_loss': b}}.")
+
+
+def compare(
+    fits: Mapping[str, Fit],
+    criterion: str = "loo",
+    unit: str = "subject",
+    *,
+    cores: int | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Rank hierarchical fits by how well they predict data that they have not seen.
+
+    Parameters
+    ----------
+    fits : mapping of str to Fit
+        Fits of the same trials.
+    criterion : {"loo", "waic"}
+        Under subject LOO, subjects whose Pareto k is above 0.7 are refitted exactly (the worst 40).
+    unit : {"subject", "trial"}
+        Leave out a whole person, with their parameters integrated out; or one trial, given its subject's
+        parameters. The latter is optimistic, since a left-out trial still drives later Q values.
+    cores : int, optional
+        By default all.
+    progressbar : bool
+        Show progress in terminals and notebooks.
+
+    Returns
+    -------
+    DataFrame
+        Best first, indexed by name. ``elpd`` is on the log scale, higher being better, and ``elpd_diff`` is 0
+        or negative; ``se`` and ``dse`` are clustered by subject. ``clear_winner`` is True only for a model
+        that leads every other by more than 4 and more than 2 ``dse``. ``mcse`` and ``integration_error`` are
+        Monte Carlo errors of ``elpd``; ``max_pareto_k`` covers what was not refitted.
+
+    References
+    ----------
+    Merkle, Furr & Rabe-Hesketh (2019), Psychometrika 84:802. Vehtari, Gelman & Gabry (2017), Statistics and
+    Computing 27:1413.
+    """
+    _require_fits(fits, Fit, "hierq.fit")
+    require_same_data(fits)
+    results = {name: elpd(fit, criterion, unit, cores, progressbar) for name, fit in fits.items()}
+    terms = pd.DataFrame({name: r.subjects["elpd"].rename(str) for name, r in results.items()})
+    rows = {
+        name: {
+            "p_eff": r.subjects["p_eff"].sum(),
+            "max_pareto_k": r.subjects["pareto_k"].max(),
+            "n_refits": int(np.sum(r.subjects.get("refitted", 0))),
+            **{
+                error: np.sqrt((r.subjects[error] ** 2).sum(min_count=1))
+                for error in ("mcse", "integration_error")
+            },
+            "converged": r.converged,
+        }
+        for name, r in results.items()
+    }
+    table = _ranking(terms).join(pd.DataFrame.from_dict(rows, orient="index")).rename_axis("model")
+    if not table["converged"].all():
+        unsure = listing(table.index[~table["converged"]])
+        warnings.warn(
+            f"{unsure} did not converge, so the ranking may be wrong.", ConvergenceWarning, stacklevel=2
+        )
+    verdicts = [
+        "clear winner" if table["clear_winner"].any() else "no clear winner",
+        *[""] * (len(table) - 1),
+    ]
+    doubtful = np.where(table["max_pareto_k"] > PARETO_K_LIMIT, "unreliable: Pareto k above 0.7", "")
+    method = f"{unit} {criterion.upper()}" + (" (optimistic)" if unit == "trial" else "")
+    return table.assign(
+        method=method, note=["; ".join(filter(None, n)) for n in zip(verdicts, doubtful, strict=True)]
+    )
+
+
+def criteria(
+    fits: Mapping[str, Fit],
+    grids: Mapping[str, GridFit] | None = None,
+    *,
+    unit: str = "subject",
+    cores: int | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """LOO, WAIC, AIC, BIC and protected exceedance side by side.
+
+    Parameters
+    ----------
+    fits : mapping of str to Fit
+        Two or more fits of the same trials.
+    grids : mapping of str to GridFit, optional
+        The source of AIC and BIC, under the same names. By default each learner's default grid is fitted; if
+        one is too large, those rows are empty and say why.
+    unit, cores, progressbar
+        As in `compare`.
+
+    Returns
+    -------
+    DataFrame
+        A row per criterion and a column per model, then ``scale`` and ``clear_winner`` (a name or "none").
+        AIC and BIC are summed over subjects, and their winners are judged on -AIC / 2 and -BIC / 2.
+    """
+    _require_fits(fits, Fit, "hierq.fit")
+    if len(fits) < 2 or {"scale", "clear_winner"} & set(fits):
+        raise InputError("Give two or more fits, named anything but 'scale' and 'clear_winner'.")
+    rows = {}
+
+    def add(name: str, values: Any, scale: str, winner: Any) -> None:
+        rows[name] = {
+            **{model: values.get(model, np.nan) for model in fits},
+            "scale": scale,
+            "clear_winner": winner,
+        }
+
+    def winner_of(table: pd.DataFrame) -> Any:
+        return table.index[0] if table["clear_winner"].any() else "none"
+
+    def add_selection(name: str, evidence: Any) -> None:
+        found = bms(evidence)
+        add(
+            name,
+            found.table["protected_exceedance"],
+            "probability, higher is better",
+            found.clear_winner or "none",
+        )
+
+    for criterion in ("loo", "waic"):
+        table = compare(fits, criterion, unit, cores=cores, progressbar=progressbar)
+        doubts = "" if table["converged"].all() else "; NOT CONVERGED"
+        doubts += "; Pareto k above 0.7" if (table["max_pareto_k"] > PARETO_K_LIMIT).any() else ""
+        add(table["method"].iloc[0], table["elpd"], "elpd, higher is better" + doubts, winner_of(table))
+    if unit == "subject":
+        add_selection("protected exceedance (LOO)", fits)
+
+    if grids is None:
+        try:
+            grids = {
+                n: search_grid(f.learner, f.lanes, cores=cores, progressbar=progressbar)
+                for n, f in fits.items()
+            }
+        except InputError as error:
+            for name in ("AIC", "BIC"):
+                add(name, {}, f"not computed; pass grids=. {error}", "none")
+    if grids is not None:
+        _require_fits(grids, GridFit, "hierq.fit_grid")
+        if {n: g.learner.name for n, g in grids.items()} != {n: f.learner.name for n, f in fits.items()}:
+            raise InputError(
+                f"grids needs a grid fit of the same learner under each of the names {listing(fits)}."
+            )
+        require_same_data({**fits, **{f"the grid of {name}": grid for name, grid in grids.items()}})
+        for kind in ("aic", "bic"):
+            table = _ranking(
+                pd.DataFrame({name: g.log_evidence(kind).rename(str) for name, g in grids.items()})
+            )
+            add(kind.upper(), -2 * table["elpd"], "deviance on the grid, lower is better", winner_of(table))
+        add_selection("protected exceedance (BIC)", grids)
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("criterion")
