@@ -118,11 +118,9 @@ class JumpingChains(Nutpie):
         visited = np.empty((chains, min(n, _VISITED_PER_CHAIN), 2, self.density.size))
         statistics = np.zeros((chains, n, len(moves.STATISTICS)))
         control = np.zeros((chains, 2), dtype=np.int64)
+        roots = map(geometry.compressed, (self.whitening, self.whitening.T))
         shared = (
-            self.density.entry.address,
-            self.density.table(parts["likelihood"].stop),
-            geometry.compressed(self.whitening),
-            geometry.compressed(self.whitening.T),
+            moves.Hamiltonian(self.density.entry.address, self.density.table(parts["likelihood"].stop), *roots),
             geometry.jump_proposals(self.density, self.visited, self.rng),
             *(_JUMPS, self.step_size, path_length, target_accept, thin),
         )

@@ -73,6 +73,13 @@ class Design:
         factors = [
             c for c in frame if c in declared or frame[c].dtype.kind not in "iuf" or frame[c].nunique() <= 2
         ]
+        for column in set(factors) - declared:
+            text = frame[column][pd.to_numeric(frame[column].astype(str), errors="coerce").isna()]
+            if frame[column].nunique() > 2 and frame[column].dtype != "category" and len(text) < len(frame) / 2:
+                raise InputError(
+                    f"{column!r} looks like a covariate but is stored as text ({listing(text.unique(), 3) or 'all of it'}). "
+                    f"Make every value a number, or write C({column}) if it is a factor."
+                )
         design = cls(frame, by, factors, {p: f.bind(frame, factors) for p, f in formulas.items()})
         if len(design.cells) > MAX_GROUPS:
             raise InputError(

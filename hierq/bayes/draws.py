@@ -46,6 +46,7 @@ class Draws:
         if every == 1:
             return self
         statistics = {name: s[:, every - 1 :: every].copy() for name, s in self.statistics.items()}
-        for name, combine in (("diverging", np.any), ("n_steps", np.sum)):
-            statistics[name] = combine(self.statistics[name].reshape(len(self.values), -1, every), axis=2)
+        for name, combine in (("diverging", np.any), ("n_steps", np.sum), ("retries", np.sum)):
+            if name in statistics:
+                statistics[name] = combine(self.statistics[name].reshape(len(self.values), -1, every), axis=2)
         return Draws(self.values[:, every - 1 :: every].copy(), statistics)

@@ -14,7 +14,8 @@ import numpy as np
 from hierq.bayes.pointers import call_at
 from hierq.engine.vector_math import decay
 
-STATISTICS = ("lp", "energy", "acceptance_rate", "diverging", "n_steps", "jump_rate")
+STATISTICS = ("lp", "energy", "acceptance_rate", "diverging", "n_steps", "jump_rate", "retries")
+ATTEMPTS = 3
 # Stan's and nutpie's threshold.
 _DIVERGENT_ERROR = 1000.0
 # The share of jumps proposed from the wide component, which finds modes that no chain has visited.
@@ -135,32 +136,82 @@ def _propose(jumps: Jumps, b: int, rng: Any, out: np.ndarray) -> None:
                 out[jumps.blocks[b, p]] += jumps.root[b, p, q] * (jumps.centres[b, q, k] + noise)
 
 
+class Hamiltonian(NamedTuple):
+    """The density's address and table, and a root of the inverse mass matrix with its transpose."""
+
+    entry: int
+    table: np.ndarray
+    whitening: Sparse
+    transposed: Sparse
+
+
+@_jit
+def _leapfrog(system: Hamiltonian, state: np.ndarray, draw: np.ndarray, step: float, n_steps: int) -> float:
+    """Advance `state`, which is a position, its gradient and a momentum, and return its energy."""
+    position, gradient, momentum, value = state[0], state[1], state[2], 0.0
+    _add_product(momentum, 0.5 * step, system.transposed, gradient)
+    for k in range(n_steps):
+        _add_product(position, step, system.whitening, momentum)
+        value = _call(system.entry, position, gradient, draw, system.table)
+        if not math.isfinite(value):
+            return math.inf
+        _add_product(momentum, step if k < n_steps - 1 else 0.5 * step, system.transposed, gradient)
+    return _kinetic(momentum) - value
+
+
+@_jit
+def _hamiltonian_move(
+    system: Hamiltonian, state: np.ndarray, draw: np.ndarray, energy: float, step: float, n_steps: int, rng: Any
+) -> tuple[float, int]:
+    """Move `state` and `draw` or leave them. Returns the chance of moving, and how many attempts diverged.
+
+    A path that diverges is tried again with smaller steps. That is reversible provided that the larger steps
+    also diverge on the way back (delayed rejection; Modi, Barnett & Carpenter 2024, Bayesian Analysis 19:815).
+    """
+    end, back, end_draw = np.empty(state.shape), np.empty(state.shape), np.empty(len(draw))
+    for failed in range(ATTEMPTS):
+        _copy(end.ravel(), state.ravel())
+        end_energy = _leapfrog(system, end, end_draw, step / 3**failed, n_steps * 3**failed)
+        if end_energy - energy < _DIVERGENT_ERROR:
+            break
+    else:
+        return 0.0, ATTEMPTS
+    for k in range(failed):
+        _copy(back.ravel(), end.ravel())
+        if _leapfrog(system, back, np.empty(len(draw)), -step / 3**k, n_steps * 3**k) - end_energy < _DIVERGENT_ERROR:
+            return 0.0, failed
+    chance = math.exp(min(energy - end_energy, 0.0))
+    if rng.random() < chance:
+        _copy(state[0], end[0])
+        _copy(draw, end_draw)
+    return chance, failed
+
+
 def advance(
-    entry: int,
-    table: np.ndarray,
-    whitening: Sparse,
-    transposed: Sparse,
+    system: Hamiltonian,
     jumps: Jumps,
     n_jumps: int,
     step_size: float,
     path_length: float,
     target_accept: float,
     thin: int,
-    position: np.ndarray,
+    start: np.ndarray,
     rng: Any,
     draws: np.ndarray,
     visited: np.ndarray,
     statistics: np.ndarray,
     control: np.ndarray,
 ) -> float:
-    """Move `position` on by `thin` iterations for each row of `draws` and `statistics`.
+    """Move the position `start` on by `thin` iterations for each row of `draws` and `statistics`.
 
     `visited` receives evenly spaced positions and their gradients. A `target_accept` above 0 tunes
     the step size, which is returned. ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
     """
-    size = len(position)
-    gradient, moved, slope, momentum = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    entry, table, size = system.entry, system.table, len(start)
+    state, moved, slope = np.empty((3, size)), np.empty(size), np.empty(size)
+    position, gradient, momentum = state[0], state[1], state[2]
     draw, trial_draw = np.empty(table[1]), np.empty(table[1])
+    _copy(position, start)
     value = _call(entry, position, gradient, draw, table)
     for iteration in range(len(draws) * thin):
         if control[1]:
@@ -170,22 +221,9 @@ def advance(
         energy = _kinetic(momentum) - value
         n_steps = min(1 + int((0.5 + rng.random()) * path_length / step_size), 256)
         step = step_size * (0.8 + 0.4 * rng.random())
-        _copy(moved, position)
-        _add_product(momentum, 0.5 * step, transposed, gradient)
-        new_value = value
-        for k in range(n_steps):
-            _add_product(moved, step, whitening, momentum)
-            new_value = _call(entry, moved, slope, trial_draw, table)
-            if not math.isfinite(new_value):
-                break
-            _add_product(momentum, step if k < n_steps - 1 else 0.5 * step, transposed, slope)
-        error = _kinetic(momentum) - new_value - energy
-        accept = math.exp(-max(error, 0.0)) if math.isfinite(error) else 0.0
-        if rng.random() < accept:
-            _copy(position, moved)
-            _copy(draw, trial_draw)
+        accept, failed = _hamiltonian_move(system, state, draw, energy, step, n_steps, rng)
         if target_accept > 0:
-            step_size *= math.exp((accept - target_accept) * 3 / (iteration + 6))
+            step_size *= math.exp((accept * (failed == 0) - target_accept) * 3 / (iteration + 6))
 
         accepted, proposed = 0, 0
         for layer in range(len(jumps.first_block) - 1):
@@ -216,8 +254,10 @@ def advance(
         _copy(visited[row * len(visited) // len(draws), 1], gradient)
         statistics[row, 0], statistics[row, 1] = value, energy
         statistics[row, 2] += accept / thin
-        statistics[row, 3] += not error < _DIVERGENT_ERROR
-        statistics[row, 4] += n_steps
+        statistics[row, 3] += failed == ATTEMPTS
+        statistics[row, 4] += n_steps * 3**failed
         statistics[row, 5] += accepted / max(proposed, 1) / thin
+        statistics[row, 6] += failed > 0
         control[0] += 1
+    _copy(start, position)
     return step_size

@@ -99,8 +99,7 @@ class Problem:
         in_formulas = [column for formula in formulas.values() for column in formula.columns]
         for column in in_formulas:
             require_known(column, table.columns, "column in formula")
-        declared = resolve_columns(table, settings.within or table.attrs.get("within", ()), "within")
-        within = within_factors(table, [*by, *in_formulas], declared)
+        within = within_factors(table, [*by, *in_formulas], table.attrs.get("within", ()))
 
         self.learner, self.settings = learner, replace(settings, by=by, within=within)
         self.lanes: Lanes = encode(

@@ -40,9 +40,7 @@ def loo_terms(log_likelihood: np.ndarray, r_eff: float = 1.0) -> tuple[np.ndarra
     from arviz_stats.base import array_stats
 
     log_weights, k = -log_likelihood, np.full(len(log_likelihood), np.nan)
-    # Where the largest weights are all equal, as on a first trial, there is no tail to smooth.
-    lowest = np.partition(log_likelihood, 4, axis=1)[:, :5]
-    varies = np.ptp(lowest, axis=1) > 1e-12
+    varies = _has_tail(log_likelihood)
     if varies.any():
         with np.errstate(all="ignore"):
             log_weights[varies], k[varies] = array_stats.psislw(log_likelihood[varies], r_eff=r_eff)
@@ -53,6 +51,11 @@ def loo_terms(log_likelihood: np.ndarray, r_eff: float = 1.0) -> tuple[np.ndarra
     mean = (weights * density).sum(axis=1, keepdims=True)
     error = np.sqrt(((weights * (density / mean - 1)) ** 2).sum(axis=1) / r_eff)
     return (top + np.log(mean))[:, 0], k, error
+
+
+def _has_tail(log_likelihood: np.ndarray) -> np.ndarray:
+    """False where the largest weights of (point, draw) are all equal, as on a first trial: PSIS has no tail."""
+    return np.ptp(np.partition(log_likelihood, 3, axis=1)[:, :4], axis=1) > 1e-12
 
 
 def _log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -206,8 +209,8 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
         From `fit`. It is not changed.
     unit : {"trial", "subject"}
         Each answered trial given the subject's parameters, labelled by its row's position in the trials; or
-        each subject with their parameters integrated out. ArviZ may refuse first trials, whose likelihood is
-        constant; `compare` handles them.
+        each subject with their parameters integrated out. ArviZ refuses a constant likelihood, which first
+        trials have, so those values are spread over 1e-10.
     draws : int, optional
         Thin each chain evenly to at most this many draws.
 
@@ -233,6 +236,8 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
         values = np.empty((len(parameters), len(labels)))
         for part in stepper.chunks(len(parameters), len(lanes.rows)):
             values[part] = stepper.pointwise(fit.learner, lanes, parameters[part])[:, lanes.observed]
+    flat = ~np.concatenate([_has_tail(part.T) for part in np.array_split(values, 1 + len(labels) // 1000, axis=1)])
+    values[:, flat] += np.random.default_rng(0).uniform(-5e-11, 5e-11, (len(values), 1))
     coords = {dim: idata["posterior"][dim].values for dim in ("chain", "draw")} | {unit: labels}
     idata["log_likelihood"] = xr.Dataset(
         {"choice": (tuple(coords), values.reshape(chains, length_kept, -1))}, coords

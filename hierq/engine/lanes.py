@@ -14,6 +14,7 @@ from hierq.engine.fields import option_labels, trial_fields
 from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner
 from hierq.trials import levels, outcome_scale, presentation_order
+from hierq.trials.headers import find_column
 
 Window = str | tuple[int, int] | None
 # Carrying Q across levels differentiates by every level's parameters at once.
@@ -125,6 +126,7 @@ def encode(
     carry_over: bool = False,
 ) -> Lanes:
     """Encode a validated table. The outcome scale and the option labels come from the whole table."""
+    within = list(dict.fromkeys(find_column(name, table.columns, "within=") for name in within))
     for column in within:
         if table[column].isna().any():
             who = listing(table.loc[table[column].isna(), "subject"].unique())
@@ -146,7 +148,9 @@ def encode(
 
     order = presentation_order(table)
     session = ["session"] if "session" in table else []
-    lane = codes(table.assign(_owner=owner), ["_owner", *session, "stimulus"])
+    # Levels that the table was read with start afresh too, even where they share their parameters.
+    apart = [column for column in table.attrs.get("within", ()) if column not in within]
+    lane = codes(table.assign(_owner=owner), ["_owner", *apart, *session, "stimulus"])
     before, inside = _window(table, order, ["subject", *session, *table.attrs.get("within", ())], window)
     used = order[(inside | (before & carry_over))[order]]
     rows = used[np.argsort(lane[used], kind="stable")]

@@ -101,7 +101,9 @@ class Game:
                 same | ~answered, table["side"].map(dict(zip(sides, sides[::-1], strict=True)))
             )
         # The learner has no reaction times, and the recorded ones belong to other choices.
-        return table.assign(**new).drop(columns="rt", errors="ignore")
+        simulated = table.assign(**new).drop(columns="rt", errors="ignore")
+        simulated.attrs["simulated"] = True
+        return simulated
 
 
 def simulate(
