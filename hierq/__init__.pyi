@@ -1,5 +1,6 @@
 from . import behaviour as behaviour
 from . import datasets as datasets
+from . import studies as studies
 from ._version import __version__ as __version__
 from .behaviour import stats as stats
 from .comparison.selection import bms as bms

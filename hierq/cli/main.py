@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hierq._version import __version__
-from hierq.cli import comparing, fitting, reading
+from hierq.cli import comparing, fitting, reading, studies
 from hierq.errors import InputError
 
 
@@ -26,4 +26,6 @@ def main() -> None:
 
 
 for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, comparing.compare):
+    main.add_command(command)
+for command in (studies.simulate, studies.recover, studies.power):
     main.add_command(command)

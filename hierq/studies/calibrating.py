@@ -1,0 +1,204 @@
+"""Simulation-based calibration: the truth must rank uniformly among the posterior's draws."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hierq.bayes.results import Fit
+from hierq.engine import stepper
+from hierq.engine.lanes import codes
+from hierq.errors import InputError
+from hierq.learners import Learner
+from hierq.learners.priors import Prior
+from hierq.studies.cohort import Cohort
+from hierq.studies.replicate import Case, Replicate
+from hierq.studies.runner import Runner, Study
+
+ALPHA = 0.05
+POSTERIOR, IGNORED = "posterior", "data ignored"
+_MOST_DRAWS = 400
+_SUFFIXES = ("", "_group", "_group_mean", "_sd")
+
+# NumPy's generators, so that the truth owes nothing to the model whose posterior is on trial.
+_FAMILIES: dict[str, Callable[..., np.ndarray]] = {
+    "Normal": lambda rng, n, mu, sigma: rng.normal(mu, sigma, n),
+    "StudentT": lambda rng, n, nu, mu, sigma: mu + sigma * rng.standard_t(nu, n),
+    "Cauchy": lambda rng, n, alpha, beta: alpha + beta * rng.standard_cauchy(n),
+    "Logistic": lambda rng, n, mu, s: rng.logistic(mu, s, n),
+    "Laplace": lambda rng, n, mu, b: rng.laplace(mu, b, n),
+    "HalfNormal": lambda rng, n, sigma: abs(rng.normal(0, sigma, n)),
+    "HalfStudentT": lambda rng, n, nu, sigma: abs(sigma * rng.standard_t(nu, n)),
+    "HalfCauchy": lambda rng, n, beta: abs(beta * rng.standard_cauchy(n)),
+    "Exponential": lambda rng, n, lam: rng.exponential(1 / lam, n),
+    "Gamma": lambda rng, n, alpha, beta: rng.gamma(alpha, 1 / beta, n),
+    "LogNormal": lambda rng, n, mu, sigma: rng.lognormal(mu, sigma, n),
+}
+
+# By parameter and suffix, as (draw, subject or group).
+type Values = dict[tuple[str, str], np.ndarray]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration(Study):
+    """The result of `calibration`. See `Study` for what every result holds."""
+
+    summaries = ("table", "controls")
+
+    @property
+    def threshold(self) -> float:
+        """The level for each quantity, which makes 5% over all of them."""
+        return ALPHA / self.rows["quantity"].nunique()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each quantity's band test: its ``p`` value, and whether it ``passed``."""
+        return self._tests.loc[POSTERIOR]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every quantity stays in its band. Never, if replicates failed and so have no rank."""
+        return bool(self.table["passed"].all()) and not self.counts["failed"]
+
+    @property
+    def controls(self) -> pd.DataFrame:
+        """The same test of draws that are wrong on purpose. If one passes, the study is too small to tell."""
+        tests = self._tests.drop(POSTERIOR).groupby("source", sort=False)
+        return pd.DataFrame(
+            {
+                "passed": tests["passed"].all(),
+                "least_p": tests["p"].min(),
+                "worst_quantity": tests["p"].idxmin().str[1],
+            }
+        )
+
+    @cached_property
+    def _tests(self) -> pd.DataFrame:
+        from hierq.studies.bands import p_value
+
+        ranks = self.rows.groupby(["source", "quantity"], sort=False)["rank"]
+        table = ranks.agg(n="size", mean_rank="mean", p=lambda rank: p_value(rank.to_numpy()))
+        return table.assign(passed=table["p"] > self.threshold)
+
+    def _sections(self) -> list[str | pd.DataFrame]:
+        verdict = "Passed" if self.passed else "NOT PASSED"
+        level = f"{verdict} at {ALPHA:.0%} family-wise: each p must exceed {self.threshold:.2g}."
+        return [
+            f"{self._heading('Calibration')}\n{level}",
+            self.table,
+            "Controls, which should fail",
+            self.controls,
+        ]
+
+
+def calibration(
+    learner: str | Learner = "r0_split",
+    cohort: Cohort | None = None,
+    *,
+    replicates: int = 200,
+    **options: Any,
+) -> Calibration:
+    """Check the sampler and the model's code, on cohorts drawn from the prior.
+
+    The truth is ranked among draws thinned to their effective sample size. The quantities are the first
+    group's median and mean of each parameter, each sd, the first subject's parameters and the total log
+    likelihood. Two controls are ranked too: prior draws, which ignore the data, and the posterior with the
+    first two parameters that share a prior (the learning rates) swapped.
+
+    Parameters
+    ----------
+    learner : str or Learner
+        With the priors to draw from.
+    cohort : Cohort, optional
+        The design. By default 8 subjects with 80 trials of the papers' task.
+    replicates : int
+        How many cohorts.
+    **options
+        Those of `Runner`.
+
+    Returns
+    -------
+    Calibration
+
+    References
+    ----------
+    Talts et al. (2018), arXiv:1804.06788. Säilynoja et al. (2022), Statistics and Computing 32:32.
+
+    Examples
+    --------
+    >>> calibration("r0_split", random_seed=1).passed  # doctest: +SKIP
+    """
+    cohort = Cohort.given(cohort, 8, 80)
+    if cohort.means or cohort.sds:
+        raise InputError(
+            "Calibration draws its populations from the prior. Give a cohort without means or sds."
+        )
+    return Runner(**options).run(Calibration, [Case.single(_work, cohort, learner)], replicates)
+
+
+def draw(prior: Prior, shape: Any, rng: np.random.Generator) -> np.ndarray:
+    """Draws from one prior."""
+    return _FAMILIES[prior.family](rng, shape, *prior.values)
+
+
+def _from_prior(learner: Learner, group: np.ndarray, n: int, rng: np.random.Generator) -> Values:
+    values: Values = {}
+    for name, p in learner.parameters.items():
+        mean, sd = draw(p.prior("mean"), (n, group.max() + 1), rng), draw(p.prior("sd"), (n, 1), rng)
+        found = p.natural(rng.normal(mean[:, group], sd)), p.natural(mean), p.natural_mean(mean, sd), sd
+        values |= {(name, suffix): value for suffix, value in zip(_SUFFIXES, found, strict=True)}
+    return values
+
+
+def _subjects(values: Values) -> np.ndarray:
+    return np.stack([value for (_, suffix), value in values.items() if not suffix], axis=-1)
+
+
+def _quantities(values: Values, fit: Fit) -> pd.DataFrame:
+    found = {name + (suffix or "_subject"): value[:, 0] for (name, suffix), value in values.items()}
+    subjects = _subjects(values)
+    parts = stepper.chunks(len(subjects), len(fit.lanes.rows))
+    totals = [stepper.pointwise(fit.learner, fit.lanes, subjects[part]).sum(axis=1) for part in parts]
+    return pd.DataFrame(found | {"log_likelihood": np.concatenate(totals)})
+
+
+def _thinned(fit: Fit, keys: Any) -> tuple[Values, pd.DataFrame]:
+    """Evenly spaced draws, no more of them than the least ESS of any quantity."""
+    from arviz_stats.base import array_stats
+
+    posterior: Any = fit.idata["posterior"]
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    every = max(1, chains * draws // _MOST_DRAWS)
+    values = {key: np.concatenate(np.atleast_3d(posterior["".join(key)].values[:, ::every])) for key in keys}
+    quantities = _quantities(values, fit)
+    ess = [array_stats.ess(column.to_numpy().reshape(chains, -1)) for _, column in quantities.items()]
+    count = max(1, int(np.nanmin([len(quantities), *ess])))
+    keep = np.arange(count) * len(quantities) // count
+    return {key: value[keep] for key, value in values.items()}, quantities.iloc[keep]
+
+
+def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
+    learner, rng = case.learner, replicate.rng
+    game = case.cohort.game(learner, rng)
+    group = pd.Series(codes(game.lanes.table, ["group"])).groupby(game.lanes.unit_of_row).first().to_numpy()
+    truth = _from_prior(learner, group, 1, rng)
+    fit = replicate.fit(case.cohort.played(game, _subjects(truth)[0], rng), learner)
+    values, quantities = _thinned(fit, truth)
+    n, parameters = len(quantities), learner.parameters
+    sources = {POSTERIOR: quantities, IGNORED: _quantities(_from_prior(learner, group, n, rng), fit)}
+    alike = ((a, b) for a, b in itertools.combinations(parameters, 2) if parameters[a] == parameters[b])
+    for a, b in itertools.islice(alike, 1):
+        # With equal priors, this is exactly the posterior of a model that has the two the wrong way round.
+        swapped = {(name, suffix): values[{a: b, b: a}.get(name, name), suffix] for name, suffix in values}
+        sources[f"{a} and {b} swapped"] = _quantities(swapped, fit)
+
+    true, parts = _quantities(truth, fit).iloc[0], []
+    for source, drawn in sources.items():
+        # A random place within the rank's step is uniform on (0, 1), whatever the number of draws or ties.
+        rank = ((drawn < true).sum() + rng.random(len(true)) * ((drawn == true).sum() + 1)) / (n + 1)
+        parts.append(pd.DataFrame({"source": source, "quantity": true.index, "rank": rank, "n_draws": n}))
+    return pd.concat(parts)

@@ -1,0 +1,155 @@
+"""One replicate: its random numbers, its fits and its record. This is what runs on a worker."""
+
+import json
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hierq.bayes.fitting import solve
+from hierq.bayes.options import Options
+from hierq.bayes.problem import Problem, Settings
+from hierq.bayes.results import Fit
+from hierq.errors import InputError
+from hierq.learners import Learner, get_learner
+from hierq.learners.description import describe, restore
+from hierq.mle.grid import GridFit, fit_grid, search_grid
+from hierq.studies.cohort import Cohort
+
+HIERARCHICAL, GRID = "hierarchical", "grid"
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A learner as text, so that one defined in a notebook can reach other processes.
+
+    `source` is kept only for a step that cannot be written as plain arithmetic.
+    """
+
+    text: str
+    source: Learner | None = None
+
+    @classmethod
+    def of(cls, learner: str | Learner) -> "Portable":
+        """Describe a learner."""
+        found = get_learner(learner)
+        described = describe(found)
+        if described.get("program", True) is not None:
+            return cls(json.dumps(described))
+        import pytensor
+
+        outputs = [*found.graph.start.values(), *found.graph.outputs.values()]
+        return cls(json.dumps(described | {"graph": pytensor.dprint(outputs, file="str")}), found)
+
+    @property
+    def learner(self) -> Learner:
+        """The learner, whose step is traced once in each process."""
+        return self.source or _restored(self.text)
+
+
+@lru_cache(maxsize=64)
+def _restored(text: str) -> Learner:
+    return restore(json.loads(text))
+
+
+def pose(trials: pd.DataFrame, learner: Learner) -> Problem:
+    """The default hierarchical model of a simulated cohort."""
+    return Problem(trials, learner, Settings(by=["group"]))
+
+
+@dataclass(eq=False)
+class Replicate:
+    """What a study's function works with. It keeps the verdict on each fit that it makes."""
+
+    rng: np.random.Generator
+    options: Options
+    warnings: list[str] = field(default_factory=list)
+    sampling_seconds: float = 0.0
+
+    def fit(self, trials: pd.DataFrame, learner: Learner) -> Fit:
+        """Fit the hierarchical model."""
+        fit = solve(pose(trials, learner), replace(self.options, random_seed=int(self.rng.integers(2**31))))
+        self.sampling_seconds += fit.idata["sample_stats"].attrs["sampling_time"]
+        if not fit.diagnostics.converged:
+            self.warnings.append(f"{learner.name}: {fit.diagnostics.message.partition(' Do not')[0]}")
+        return fit
+
+
+def grid_beside(fit: Fit) -> GridFit:
+    """The grid estimates from the trials of a hierarchical fit."""
+    return search_grid(fit.learner, fit.lanes, cores=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One condition of a study. `work(replicate, case)` returns a replicate's table of results."""
+
+    work: Callable[[Replicate, "Case"], pd.DataFrame]
+    cohort: Cohort
+    generating: Portable
+    fitted: Mapping[str, Portable]
+    grid: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def single(cls, work: Any, cohort: Cohort | None, learner: str | Learner, **rest: Any) -> "Case":
+        """A case that fits the learner that it simulates."""
+        portable, cohort = Portable.of(learner), Cohort.given(cohort)
+        cohort.require_parameters([portable.learner])
+        return cls(work, cohort, portable, {portable.learner.name: portable}, **rest)
+
+    @property
+    def learner(self) -> Learner:
+        """The first learner that is fitted."""
+        return next(iter(self.fitted.values())).learner
+
+    def describe(self) -> dict[str, Any]:
+        """Everything that the results depend on, as plain data."""
+        return {
+            "cohort": self.cohort.describe(),
+            "generating": self.generating.text,
+            "fitted": [[name, portable.text] for name, portable in self.fitted.items()],
+            "grid": self.grid,
+            **self.settings,
+        }
+
+    def check(self) -> None:
+        """Raise now what would make every replicate fail."""
+        trials, _ = self.cohort.play(self.generating.learner, np.random.default_rng(0))
+        for portable in self.fitted.values():
+            table = pose(trials, portable.learner).lanes.table
+            if self.grid:
+                first = table[table["subject"] == table["subject"].iloc[0]]
+                try:
+                    fit_grid(first, portable.learner, cores=1, progressbar=False)
+                except InputError as error:
+                    raise InputError(f"{error} Or run the study without the grid: grid=False.") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One replicate of one case. `key` is their numbers, which with the study's seed fix the result."""
+
+    case: Case
+    options: Options
+    key: tuple[int, int]
+
+    def __call__(self) -> str:
+        """Run it, and return its record as JSON. An error is a result too."""
+        seed = np.random.SeedSequence(self.options.random_seed, spawn_key=self.key)
+        replicate, started = Replicate(np.random.default_rng(seed), self.options), time.perf_counter()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                rows = self.case.work(replicate, self.case).to_dict("list")
+            status = "unconverged" if replicate.warnings else "converged"
+            message = " ".join(replicate.warnings)
+        except Exception as error:
+            rows, status, message = {}, "failed", f"{type(error).__name__}: {error}"
+        times = {"seconds": time.perf_counter() - started, "sampling_seconds": replicate.sampling_seconds}
+        return json.dumps({"status": status, **times, "message": message, "rows": rows})
