@@ -116,4 +116,5 @@ def demo(out: Path) -> None:
     )
     result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)
     save_fit(result, out)
+    click.echo(f"Wrote the report to {result.report(out / 'report.html')}")
     options.exit_unless_converged(result.diagnostics.converged)

@@ -1,3 +1,33 @@
-"""Plots. Each returns a Matplotlib figure: a notebook shows it, and ``figure.savefig("name.pdf")`` keeps it."""
+"""Plots. Each returns a Matplotlib figure, which a notebook shows and ``savefig("name.pdf")`` keeps."""
 
-__all__: list[str] = []
+from hierq.plots.data import accuracy, reaction_times, reward_punishment, reward_punishment_bias, total_points
+from hierq.plots.individuals import estimates, performance, r0, r0_bias, subjects
+from hierq.plots.likelihood import parity, surface
+from hierq.plots.models import comparison, selection
+from hierq.plots.posterior import contrasts, covariate, groups
+from hierq.plots.predictive import learning_curves, spread, stay_shift
+from hierq.plots.sampler import diagnostics
+
+__all__ = [
+    "accuracy",
+    "comparison",
+    "contrasts",
+    "covariate",
+    "diagnostics",
+    "estimates",
+    "groups",
+    "learning_curves",
+    "parity",
+    "performance",
+    "r0",
+    "r0_bias",
+    "reaction_times",
+    "reward_punishment",
+    "reward_punishment_bias",
+    "selection",
+    "spread",
+    "stay_shift",
+    "subjects",
+    "surface",
+    "total_points",
+]

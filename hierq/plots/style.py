@@ -36,6 +36,10 @@ _LOOK: dict[Any, Any] = {
     "axes.axisbelow": True,
     "lines.markersize": 5,
     "legend.frameon": False,
+    "legend.handletextpad": 0.3,
+    "legend.columnspacing": 1.2,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.05,
     "text.parse_math": True,  # `text` relies on it to undo its escapes
 }
 
@@ -83,10 +87,11 @@ def panels(
 
 def text(label: object, width: int = 28, lines: int = 3) -> str:
     """A user's label as Matplotlib must be given it: wrapped, and with no dollar sign starting a formula."""
-    wrapped = textwrap.wrap(str(label), width)
-    if len(wrapped) > lines:
-        # Long labels often differ only at their ends, so it is the middle that goes.
-        wrapped = [*wrapped[: lines - 1], "…" + str(label)[1 - width :]]
+    whole = " ".join(str(label).split())
+    wrapped, kept = textwrap.wrap(whole, width), width * lines // 2
+    # Long labels often differ only at their starts or ends, so it is the middle that goes.
+    while len(wrapped) > lines:
+        wrapped, kept = textwrap.wrap(f"{whole[:kept]}…{whole[len(whole) - kept :]}", width), kept - 1
     return "\n".join(wrapped).replace("$", r"\$")
 
 
@@ -109,11 +114,13 @@ def legend(figure: Figure, entries: Mapping[Any, Mapping[str, Any]]) -> None:
     """Put a key above the panels, from labels to `Line2D` properties, and make room for it."""
     if not entries:
         return
-    labels = [text(label, 34) for label in entries]
-    widest = 0.6 + 0.075 * max(len(line) for label in labels for line in label.split("\n"))
-    rows = -(-len(labels) // max(int(figure.get_figwidth() / widest), 1))
+    labels = [text(label, int(min(60, 11 * figure.get_figwidth()))) for label in entries]
     handles = [Line2D([], [], **{"linestyle": "", **style}) for style in entries.values()]
-    key = figure.legend(handles, labels, loc="outside upper center", ncols=-(-len(labels) // rows))
+    for columns in sorted({-(-len(labels) // rows) for rows in range(1, len(labels) + 1)}, reverse=True):
+        key = figure.legend(handles, labels, loc="outside upper center", ncols=columns)
+        if columns == 1 or key.get_window_extent().width < 0.96 * figure.bbox.width:
+            break
+        key.remove()
     _grow(figure, key.get_window_extent().height / figure.dpi)
 
 

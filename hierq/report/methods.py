@@ -1,0 +1,277 @@
+"""A fit's settings, in the sentences of a methods section."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from hierq.bayes.diagnostics import Diagnostics
+from hierq.bayes.results import Fit
+from hierq.comparison.checks import PredictiveCheck
+from hierq.learners.rule import Rule
+
+REFERENCES = {
+    "Abril-Pla et al., 2023": "Abril-Pla O, et al. (2023). PyMC: a modern, and comprehensive probabilistic "
+    "programming framework in Python. PeerJ Computer Science 9:e1516. doi:10.7717/peerj-cs.1516",
+    "Hoffman & Gelman, 2014": "Hoffman MD, Gelman A (2014). The No-U-Turn Sampler: adaptively setting path "
+    "lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research 15:1593–1623.",
+    "Merkle et al., 2019": "Merkle EC, Furr D, Rabe-Hesketh S (2019). Bayesian comparison of latent variable "
+    "models: conditional versus marginal likelihoods. Psychometrika 84:802–829.",
+    "Moustafa et al., 2015": "Moustafa AA, Gluck MA, Herzallah MM, Myers CE (2015). The influence of trial "
+    "order on learning from reward vs. punishment in a probabilistic categorization task: experimental and "
+    "computational analyses. Frontiers in Behavioral Neuroscience 9:153. doi:10.3389/fnbeh.2015.00153",
+    "Myers et al., 2013": "Myers CE, et al. (2013). Learning to obtain reward, but not avoid punishment, is "
+    "affected by presence of PTSD symptoms in male veterans: empirical data and computational model. "
+    "PLOS ONE 8(8):e72508. doi:10.1371/journal.pone.0072508",
+    "Phan et al., 2019": "Phan D, Pradhan N, Jankowiak M (2019). Composable effects for flexible and "
+    "accelerated probabilistic programming in NumPyro. arXiv:1912.11554",
+    "Vehtari et al., 2017": "Vehtari A, Gelman A, Gabry J (2017). Practical Bayesian model evaluation using "
+    "leave-one-out cross-validation and WAIC. Statistics and Computing 27:1413–1432.",
+    "Vehtari et al., 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
+    "Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC. "
+    "Bayesian Analysis 16(2):667–718.",
+}
+_NO_FEEDBACK = {
+    "r0": "r0",
+    "r0_perseveration": "r0",
+    "r0_inverse": "r0 on reward trials and −r0 on punishment trials",
+    "r0_split": "r0_reward on reward trials and r0_punish on punishment trials",
+}
+_PARTS = {
+    "trace": "a trace of past responses to the stimulus, updated at trace_rate and weighted by trace_weight",
+    "lapse": "a share of random choices (lapse)",
+    "bias": "a constant pull toward one response (bias)",
+    "pavlovian": "a pull toward one response in proportion to the stimulus's learned value (pavlovian)",
+    "forgetting": "decay of the unchosen option's value toward its start (forgetting)",
+    "forgone": "learning from the unchosen option's outcome, where shown (alpha_forgone)",
+}
+_SAMPLERS = {
+    None: "A short run of the No-U-Turn Sampler (Hoffman & Gelman, 2014) in nutpie started "
+    "the chains{centring}; "
+    "the draws then came from {moves}",
+    "nutpie": "The draws came from the No-U-Turn Sampler (Hoffman & Gelman, 2014) in nutpie",
+    "numpyro": "The draws came from the No-U-Turn Sampler (Hoffman & Gelman, 2014) in "
+    "NumPyro (Phan et al., 2019)",
+}
+_ROLES = {"mean": "mean", "effect": "effects", "sd": "sd", "within_sd": "within-subject sd"}
+
+
+def plain(value: Any) -> str:
+    """A number without trailing zeros, or anything else as it prints."""
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 subject" or "4,000 draws"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _joined(items: Iterable[Any]) -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _data(fit: Fit) -> str:
+    lanes, settings = fit.lanes, fit.problem.settings
+    origin = "simulated " * bool(lanes.table.attrs.get("simulated"))
+    words = (
+        f"We modelled {count(len(lanes.observed), 'choice')} "
+        f"of {count(len(lanes.subjects), origin + 'subject')}"
+    )
+    if (window := settings.window) is not None:
+        span = window if isinstance(window, str) else "-".join(map(str, window))
+        words += f", using only a window of each run's trials ({span}), with values "
+        words += "carried over from earlier trials" if settings.carry_over else "starting afresh in it"
+    words += f". Outcomes were divided by {lanes.scale:g}."
+    if missed := int((lanes.in_window & ~lanes.answered).sum()):
+        words += f" Missed trials ({missed:,}) added nothing to the likelihood and changed no value."
+    if "session" in lanes.table and lanes.table["session"].nunique() > 1:
+        words += " Learning started afresh in each session."
+    if lanes.within:
+        carried = "carried over between" if settings.carry_over else "started afresh in each of"
+        words += f" Within a session, learning {carried} the levels of {_joined(lanes.within)}."
+    return words
+
+
+def _rule(rule: Rule) -> str:
+    start = "q0" if "initial_q" in rule.parts else "0"
+    gain, loss = ("alpha_pos", "alpha_neg") if rule.base == "pst_gainloss_Q" else ("alpha_gain", "alpha_loss")
+    signal = "outcomes" if "outcome_rates" in rule.parts else "prediction errors"
+    rates = (
+        "the rate alpha"
+        if rule.base == "q"
+        else f"the rate {gain} after positive {signal} and {loss} otherwise"
+    )
+    softmax = "multiplied by beta" if rule.base == "pst_gainloss_Q" else "divided by temperature"
+    source = (
+        "as in hBayesDM"
+        if rule.base == "pst_gainloss_Q"
+        else "after Myers et al., 2013; Moustafa et al., 2015"
+    )
+    words = (
+        f"a Q-learning model ({source}). The value of each response to each "
+        f"stimulus started at {start}, and the chosen one moved toward the outcome "
+        f"at {rates}. No feedback was "
+        f"valued at {_NO_FEEDBACK.get(rule.base, '0')}. Choices followed a softmax of the values {softmax}."
+    )
+    if rule.base == "r0_perseveration":
+        words += (
+            " The parameter perseveration was added to the log odds of the last response to "
+            "the same stimulus "
+            "(hierq's own definition)."
+        )
+    if parts := [_PARTS[part] for part in _PARTS if part in rule.parts]:
+        words += f" The model also had {'; '.join(parts)}."
+    return words
+
+
+def learner(fit: Fit) -> str:
+    """The learning rule."""
+    model = fit.learner
+    rule = getattr(model.step, "__self__", None)
+    own = f"a model defined by the analyst, with the free parameters {_joined(model.parameters)}."
+    words = f"The learner was {model.name}, {_rule(rule) if isinstance(rule, Rule) else own}"
+    if model.toward is not None:
+        words += f" The favoured response was {model.toward}."
+    if model.fixed:
+        words += f" We fixed {_joined(f'{name} at {value:g}' for name, value in model.fixed.items())}."
+    return words
+
+
+def hierarchy(fit: Fit) -> str:
+    """How subjects' parameters are tied together."""
+    problem, design, settings = fit.problem, fit.problem.design, fit.problem.settings
+    if settings.pooling == "none":
+        each = f" and level of {_joined(fit.lanes.within)}" if fit.lanes.within else ""
+        return (
+            f"There was no pooling: the parameters of each subject{each} were estimated "
+            f"apart from all others."
+        )
+    if problem.pooled:
+        sd = "for each group of subjects" if settings.group_sd else "common to all subjects"
+        words = (
+            f"On the link scale, each parameter varied normally between subjects around "
+            f"a group-level mean, with a standard deviation (sd) {sd}."
+        )
+    else:
+        words = "Pooling was complete: subjects did not vary around the group-level means."
+    rules: dict[str, list[str]] = {}
+    for name in fit.learner.parameters:
+        by = (
+            f"were free for each {'level' if len(design.by) == 1 else 'combination'} of {_joined(design.by)}"
+            if design.by
+            else ""
+        )
+        rule = f"followed the linear model ~ {design.formulas[name].text}" if name in design.formulas else by
+        rules.setdefault(rule or "were shared by all subjects", []).append(name)
+    for rule, parameters in rules.items():
+        words += f" The means {f'of {_joined(parameters)} ' * (len(rules) > 1)}{rule}."
+    if design.formulas:
+        words += (
+            " An effect is a difference between levels, or the change over two standard "
+            "deviations of a centred "
+            "covariate."
+        )
+    if problem.repeated:
+        words += (
+            f" Each level of {_joined(fit.lanes.within)} added its own normal deviation "
+            f"within a subject, with a "
+            "within-subject sd."
+        )
+    if settings.correlated:
+        words += (
+            f" Subjects' deviations were correlated between parameters, with an "
+            f"LKJ({settings.correlated:g}) prior."
+        )
+    return words
+
+
+def _priors(fit: Fit) -> str:
+    alike: dict[str, list[str]] = {}
+    for name, row in fit.priors.iterrows():
+        roles = [r for r in _ROLES if r in row and (r != "effect" or name in fit.problem.design.formulas)]
+        labels = _ROLES | ({"mean": "each subject"} if fit.problem.settings.pooling == "none" else {})
+        priors = ", ".join(f"{labels[role]} ~ {row[role]}" for role in roles)
+        bounds = f"from {row['lower']:g} to {row['upper']:g}".replace("inf", "∞")
+        alike.setdefault(f"{priors} ({bounds}, {row['link']} link)", []).append(str(name))
+    each = "; ".join(f"for {_joined(names)}, {priors}" for priors, names in alike.items())
+    return f"The priors, on the link scale, were: {each}."
+
+
+def _sampling(fit: Fit) -> str:
+    posterior, options = fit.idata["posterior"], fit.options
+    jumps = " alternating with subject-level independence Metropolis jumps" * fit.problem.pooled
+    how = _SAMPLERS[options.nuts_sampler].format(
+        centring=" and set each subject's centring" * fit.problem.pooled,
+        moves=f"Hamiltonian Monte Carlo moves{jumps}",
+    )
+    words = (
+        f"The model was written in PyMC (Abril-Pla et al., 2023). {how}. We kept "
+        f"{count(posterior.sizes['chain'], 'chain')} of {count(posterior.sizes['draw'], 'draw')}"
+    )
+    if (thin := int(posterior.attrs.get("thin", 1))) > 1:
+        words += f" (one iteration in {thin})"
+    if options.tune is not None:
+        words += f", after {options.tune:,} tuning iterations"
+    words += f", with target acceptance {options.target_accept:g} and random seed {options.random_seed}."
+    if restarts := int(posterior.attrs.get("restarts", 0)):
+        words += (
+            f" After divergences, the draws were discarded and redrawn with smaller "
+            f"steps ({count(restarts, 'time')})."
+        )
+    if options.draws is None:
+        words += " The number of draws was set by the convergence criteria, up to a limit."
+    return f"{words} {_convergence(fit.diagnostics)}"
+
+
+def _convergence(found: Diagnostics) -> str:
+    facts = [f"the largest R-hat was {found.subjects.max(axis=None):.3f} for subjects"]
+    if len(found.groups):
+        facts[0] += f" and {found.groups['r_hat'].max():.3f} for group-level values"
+        ess = found.groups[["ess_bulk", "ess_tail"]].min(axis=None)
+        facts.append(f"the least group-level effective sample size was {ess:.0f}")
+    facts.append(f"the draws had {count(found.divergences, 'divergence')}")
+    outcome = "converged" if found.converged else "DID NOT CONVERGE"
+    return f"The chains {outcome} (Vehtari et al., 2021): {_joined(facts)}."
+
+
+def _software(fit: Fit) -> str:
+    names = {"hierq": "hierq", "pymc": "PyMC", "nutpie": "nutpie", "numba": "Numba", "arviz": "ArviZ"}
+    recorded = fit.idata.attrs
+    used = [
+        f"{name} {recorded[f'{key}_version']}" for key, name in names.items() if f"{key}_version" in recorded
+    ]
+    return f"The fit was made with {_joined(used)}."
+
+
+def paragraph(
+    fit: Fit, prob: float, check: PredictiveCheck | None, ranking: pd.DataFrame | None, replays: int
+) -> str:
+    """The whole method. It names a predictive check or a comparison only if that was made."""
+    parts = [_data(fit), learner(fit), hierarchy(fit), _priors(fit), _sampling(fit)]
+    parts.append(f"We report posterior means and {100 * prob:g}% highest-density intervals.")
+    if check is not None:
+        parts.append(
+            f"As a posterior predictive check, the model replayed each subject's "
+            f"trials {replays} times, making its "
+            f"own choices, with feedback from {check.feedback}."
+        )
+    if ranking is not None:
+        aim = (
+            f"We compared {_joined(ranking.index)}"
+            if len(ranking) > 1
+            else "We estimated predictive accuracy"
+        )
+        refits = int(ranking["n_refits"].sum())
+        parts.append(
+            f"{aim} by leave-one-subject-out cross-validation with Pareto-smoothed "
+            f"importance sampling (Vehtari et "
+            "al., 2017), integrating out any parameters of the subject's own (Merkle et al., 2019)"
+            + (f", and with {count(refits, 'exact refit')} where Pareto k was above 0.7." if refits else ".")
+        )
+    return " ".join([*parts, _software(fit)])
+
+
+def references(text: str) -> list[str]:
+    """The works that `text` cites."""
+    return [reference for citation, reference in REFERENCES.items() if citation in text]
