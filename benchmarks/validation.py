@@ -1,6 +1,6 @@
 """The long simulation studies behind docs/studies.md. They take about half an hour of one core.
 
-    python benchmarks/validation.py [STUDY ...] [--folder DIR] [--cores N] [--replicates N]
+    python benchmarks/validation.py [STUDY ...] [--folder DIR] [--cores N] [--replicates N] [--seed N]
 
 A rerun into the same folder resumes. The exit status is 1 if a study misses its target.
 """
@@ -92,14 +92,13 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, default="hierq-validation")
     parser.add_argument("--cores", type=int)
     parser.add_argument("--replicates", type=int)
+    parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     more = {"replicates": given.replicates} if given.replicates else {}
     missed = []
     for name in given.studies or STUDIES:
         print(f"\n== {name}", flush=True)
-        if STUDIES[name](random_seed=1, cores=given.cores, folder=given.folder / name, **more) not in (
-            None,
-            True,
-        ):
+        met = STUDIES[name](random_seed=given.seed, cores=given.cores, folder=given.folder / name, **more)
+        if met is not None and not met:
             missed.append(name)
     sys.exit(f"Missed the target: {', '.join(missed)}" if missed else 0)

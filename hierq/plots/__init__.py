@@ -7,9 +7,11 @@ from hierq.plots.models import comparison, selection
 from hierq.plots.posterior import contrasts, covariate, groups
 from hierq.plots.predictive import learning_curves, spread, stay_shift
 from hierq.plots.sampler import diagnostics
+from hierq.plots.studies import calibration, mimicry, model_recovery, parameter_recovery, power
 
 __all__ = [
     "accuracy",
+    "calibration",
     "comparison",
     "contrasts",
     "covariate",
@@ -17,8 +19,12 @@ __all__ = [
     "estimates",
     "groups",
     "learning_curves",
+    "mimicry",
+    "model_recovery",
+    "parameter_recovery",
     "parity",
     "performance",
+    "power",
     "r0",
     "r0_bias",
     "reaction_times",

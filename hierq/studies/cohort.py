@@ -112,7 +112,7 @@ class Cohort:
         """A study's `cohort` argument or, if that is None, the cohort of the `default` arguments."""
         if not isinstance(cohort, Cohort | None):
             raise InputError(
-                f"Give a Cohort, such as Cohort(36) or Cohort(trials=trials), not this {type(cohort).__name__}."
+                f"Give a Cohort, like Cohort(36) or Cohort(trials=trials), not this {type(cohort).__name__}."
             )
         return cohort or cls(*default)
 
