@@ -93,3 +93,13 @@ def test_bad_cohorts_are_refused(arguments, message, recorded):
     own = {"trials": recorded} if "trials" in arguments else {}
     with pytest.raises(hq.InputError, match=message):
         Cohort(**arguments | own).simulate("q")
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("name", ["mccoy2019/off_medication.csv", "vrizzi2025/first_visit_partial.csv"])
+def test_parameters_are_recovered_on_real_designs(real_data, name):
+    cohort = Cohort(24, trials=hq.read_trials(real_data / name))
+    quick = {"draws": 200, "chains": 2, "cores": 1, "random_seed": 1}
+    result = hq.studies.parameter_recovery("gain_loss", cohort, replicates=1, **quick)
+    assert result.table["coverage"].mean() > 0.85
+    assert result.table.xs("hierarchical", level="method")["correlation"].mean() > 0.4

@@ -201,3 +201,20 @@ def test_the_other_commands_write_their_studies(command, kind, tmp_path):
     invoke(f"recover {command} --subjects 3 --n-trials 40 --replicates 1 {SAMPLING} --out", tmp_path)
     assert json.loads((tmp_path / "study.json").read_text())["study"] == kind
     assert len(pd.read_csv(tmp_path / "table.csv")) and len(list(tmp_path.glob("*.png"))) == 1
+
+
+@pytest.mark.slow
+def test_a_step_beyond_plain_arithmetic_runs_and_is_told_from_another(tmp_path):
+    import pytensor.tensor as pt
+
+    def sticky(bend):
+        def step(state, trial, p):
+            return {"logit": bend(p.weight) * state.last, "last": 2 * trial.choice - 1}
+
+        return hq.Learner("sticky", {"weight": (-3, 3)}, {"last": 0}, step)
+
+    assert sticky(pt.arcsinh).graph.plain is None
+    first, again = (study(2, sticky(pt.arcsinh), folder=tmp_path, cores=2) for _ in range(2))
+    assert first.counts["failed"] == 0 and first.replicates.equals(again.replicates)
+    with pytest.raises(hq.InputError, match="differs"):
+        study(2, sticky(pt.arctan), folder=tmp_path)
