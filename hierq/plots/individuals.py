@@ -130,7 +130,7 @@ def r0(fit: Fit | GridFit, *, by: Columns = None, prob: float = 0.95, colours: C
     if isinstance(fit, Fit) and by is None and fit.problem.settings.pooling != "none":
         words += f". Large marks: groups' medians, with {100 * prob:g}% HDIs"
         for group in informed_groups(fit).query("r0_reward and r0_punish").index:
-            draws = [fit.idata["posterior"][f"{name}_group"].sel(group=group).values for name in _R0]
+            draws = [np.asarray(fit.idata[f"posterior/{name}_group"].sel(group=group)) for name in _R0]
             (across, up), centre = (interval(d, prob) for d in draws), [d.mean() for d in draws]
             for line in ((across, [centre[1]] * 2), ([centre[0]] * 2, up)):
                 ax.plot(*line, color=styles[group]["color"], lw=1.8)

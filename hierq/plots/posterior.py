@@ -190,7 +190,9 @@ def covariate(
             along = np.linspace(x[rows].min(), x[rows].max(), 20)
             settings = (design.locate(group) | {column: value} for value in along)
             draws = np.stack([fit.marginals.value(name, setting, "median") for setting in settings], axis=-1)
-            ax.fill_between(along, *interval(draws, prob), color=style["color"], alpha=0.18, lw=0)
+            ax.fill_between(
+                along, *interval(draws, prob), color=style["color"], alpha=min(0.18, 0.5 / len(styles)), lw=0
+            )
             ax.plot(along, draws.mean(axis=(0, 1)), color=style["color"])
     marks.points(ax, x, y, units, styles)
     ax.set(xlabel=text(column, 60), ylabel=text(name))

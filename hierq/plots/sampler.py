@@ -1,5 +1,7 @@
 """The plot of a sampler's health."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -33,7 +35,7 @@ def _worst(fit: Fit) -> tuple[str, np.ndarray]:
         [found.groups["r_hat"] - GROUP_R_HAT, found.subjects.unstack().rename(str) - SUBJECT_R_HAT]
     )
     name, label = excess.index[np.argmax(excess.fillna(np.inf))]
-    variable = fit.idata["posterior"][name]
+    variable: Any = fit.idata["posterior"][name]
     if variable.ndim == 2:
         return name, variable.values
     place = list(map(str, variable[variable.dims[2]].values)).index(label)
@@ -54,7 +56,7 @@ def diagnostics(fit: Fit) -> Figure:
     Figure
     """
     require(fit, Fit)
-    found, statistics = fit.diagnostics, fit.idata["sample_stats"]
+    found, statistics = fit.diagnostics, fit.idata["sample_stats"].to_dataset()
     figure, (r_hat, ess, trace, energies) = panels(4, columns=2, size=(3.7, 2.3))
     rows = {
         "groups": (found.groups["r_hat"], GROUP_R_HAT),

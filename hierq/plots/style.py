@@ -50,7 +50,7 @@ class Figure(matplotlib.figure.Figure):
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         # A notebook cannot show a plain Figure until pyplot has been used in it.
         image = io.BytesIO()
-        self.savefig(image, format="png", dpi=180)
+        self.savefig(image, format="png", dpi=180, facecolor="auto")
         return image.getvalue(), {"width": round(90 * self.get_figwidth())}
 
 
@@ -59,7 +59,8 @@ def styled[**P, R](plot: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(plot)
     def draw(*args: P.args, **kwargs: P.kwargs) -> R:
-        fonts = dict(mpl.rcParams.find_all(r"^font\."))
+        # Not `find_all`, which reads every setting and so makes Matplotlib choose a backend.
+        fonts = {str(key): mpl.rcParams[key] for key in mpl.rcParams if key.startswith("font.")}
         with mpl.style.context(["default", fonts, _LOOK]):
             return plot(*args, **kwargs)
 

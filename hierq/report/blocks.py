@@ -53,7 +53,7 @@ def table(title: str, frame: pd.DataFrame) -> Block:
 def picture(title: str, figure: Figure) -> Block:
     """A figure as an embedded PNG, at twice the density that it is shown at."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=180, metadata={"Software": None})
+    figure.savefig(image, format="png", dpi=180, facecolor="auto", metadata={"Software": None})
     width, height = (90 * figure.get_size_inches()).round().astype(int)
     data = base64.b64encode(image.getvalue()).decode()
     return Block("picture", title, {"data": data, "width": width, "height": height})

@@ -150,7 +150,9 @@ def _contents(
             done[heading] = list(blocks)
     # `compare` has its own progress bar.
     skipped = [Block("note", "Subject LOO was left out of this report on request.")]
-    done["Model comparison"] = list(attempt("Subject LOO", comparison)) if loo else skipped
+    done["Model comparison"] = (
+        list(attempt("Subject LOO, from hierq.compare,", comparison)) if loo else skipped
+    )
     text = methods.paragraph(fit, prob, check, ranking, _REPLAYS)
     done["Methods"] = [Block("text", text)]
     return {"sections": done, "references": methods.references(text)}

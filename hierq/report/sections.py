@@ -144,6 +144,11 @@ def contrasts(fit: Fit, prob: float) -> Blocks:
 def checks(fit: Fit, found: PredictiveCheck) -> Blocks:
     """Replayed runs beside the data."""
     yield Block("text", f"{found.description} Each subject is played with their own parameters.")
+    if "optimal" not in fit.lanes.table:
+        yield Block(
+            "text",
+            "The trials do not say which choice was optimal, so it is the one with the better mean outcome.",
+        )
     for title, plot, frame in (
         ("Learning curves", plots.learning_curves, found.curves),
         ("Win-stay and lose-shift", plots.stay_shift, found.stay_shift),
