@@ -30,7 +30,8 @@ def steps(rows, learner, p, scale=1, toward="B"):
         v = p(row) if callable(p) else p
         q0 = v.get("q0", 0.0)
         m = memory.setdefault(
-            (row.get("session"), row["stimulus"]), {"A": q0, "B": q0, "last": None, "V": 0.0, "cA": 0.0, "cB": 0.0}
+            (row.get("session"), row["stimulus"]),
+            {"A": q0, "B": q0, "last": None, "V": 0.0, "cA": 0.0, "cB": 0.0},
         )
         if pd.isna(row["choice"]):
             yield None
@@ -61,7 +62,9 @@ def steps(rows, learner, p, scale=1, toward="B"):
         yield log_p, m[c], reward - m[c]
         for key in (c, "V"):
             error = reward - m[key]
-            m[key] += (gain if (row["outcome"] if "outcome_rates" in parts else error.real) > 0 else loss) * error
+            m[key] += (
+                gain if (row["outcome"] if "outcome_rates" in parts else error.real) > 0 else loss
+            ) * error
         if "forgone" in parts and not pd.isna(row["outcome_unchosen"]):
             m[other] += v["alpha_forgone"] * ((row["outcome_unchosen"] / scale or r0) - m[other])
         else:

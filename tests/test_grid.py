@@ -18,7 +18,11 @@ def responders(n_trials):
     """An always-optimal, a one-key, a random and a learning subject."""
     task = hq.make_task(["optimal", "one key", "random", "learner"], n_trials=n_trials, random_seed=1)
     trials = hq.simulate("q", {"alpha": 0.3, "temperature": 0.2}, task, random_seed=1)
-    rules = {"optimal": task["optimal_choice"], "one key": "A", "random": np.random.default_rng(1).choice(["A", "B"], len(task))}
+    rules = {
+        "optimal": task["optimal_choice"],
+        "one key": "A",
+        "random": np.random.default_rng(1).choice(["A", "B"], len(task)),
+    }
     for subject, choice in rules.items():
         trials["choice"] = trials["choice"].mask(trials["subject"] == subject, choice)
     trials["outcome"] = np.where(trials["choice"] == "A", task["outcome_A"], task["outcome_B"])
@@ -41,7 +45,12 @@ def test_the_grid_equals_brute_force(name):
         assert (found["n_ties"], found["n_trials"]) == (len(ties), n)
         r0 = [p for p in grid if p.startswith("r0")]
         assert (found[r0] == 0).sum() == max(sum(tie[p] == 0 for p in r0) for tie in ties)
-        wanted = [np.exp(-nll.min() / n), 2 * nll.min() + 2 * k, 2 * nll.min() + k * np.log(n), logsumexp(-nll, b=1 / len(nll))]
+        wanted = [
+            np.exp(-nll.min() / n),
+            2 * nll.min() + 2 * k,
+            2 * nll.min() + k * np.log(n),
+            logsumexp(-nll, b=1 / len(nll)),
+        ]
         assert found[["p_choice", "aic", "bic", "log_evidence"]].tolist() == pytest.approx(wanted)
         assert set(filter(None, found["on_bound"].split(", "))) == {p for p in grid if found[p] != grid[p][1]}
         first, last = list(grid)[0], list(grid)[-1]
@@ -57,11 +66,15 @@ def test_the_papers_grid_agrees_with_log_likelihood(name):
 
 
 def test_an_r0_that_a_subject_never_met_is_nan_and_free():
-    trials = hq.simulate("q", pd.DataFrame({"alpha": 0.3, "temperature": 0.2}, [1, 2]), "reward-first", random_seed=1)
+    trials = hq.simulate(
+        "q", pd.DataFrame({"alpha": 0.3, "temperature": 0.2}, [1, 2]), "reward-first", random_seed=1
+    )
     estimates = hq.fit_grid(trials, window="first 80").estimates
     assert estimates["r0_punish"].isna().all()
     np.testing.assert_allclose(estimates["aic"], 2 * estimates["nll"] + 8)
-    np.testing.assert_allclose(estimates["nll"], -hq.log_likelihood(trials, "r0_split", estimates, window="first 80"))
+    np.testing.assert_allclose(
+        estimates["nll"], -hq.log_likelihood(trials, "r0_split", estimates, window="first 80")
+    )
     late = hq.fit_grid(trials, window="last 80", carry_over=True).estimates
     assert late["r0_reward"].isna().all() and late["r0_punish"].notna().all()
 
@@ -71,7 +84,9 @@ def test_fixing_and_refining():
     fixed = hq.fit_grid(trials, "q", fixed={"temperature": 0.33}).estimates
     assert (fixed["n_parameters"] == 1).all()
     np.testing.assert_allclose(fixed["nll"], -hq.log_likelihood(trials, "q", fixed))
-    fine = hq.fit_grid(trials, "q", grid={p: np.linspace(0, 1, 401) for p in ("alpha", "temperature")}).estimates
+    fine = hq.fit_grid(
+        trials, "q", grid={p: np.linspace(0, 1, 401) for p in ("alpha", "temperature")}
+    ).estimates
     coarse, refined = (hq.fit_grid(trials, "q", refine=refine).estimates for refine in (False, True))
     assert (refined["nll"] <= coarse["nll"]).all()
     assert refined.loc["learner", "nll"] <= fine.loc["learner", "nll"] < coarse.loc["learner", "nll"]
@@ -83,7 +98,9 @@ def test_grid_draws_follow_the_likelihood():
     grid = {p: COARSE[p.split("_")[0]] for p in hq.learner("r0_split").parameters}
     points = pd.DataFrame(itertools.product(*grid.values()), columns=list(grid))
     rows = trials.to_dict("records")
-    weight = np.exp([reference.log_likelihood(rows, "r0_split", p, scale=25) for p in points.to_dict("records")])
+    weight = np.exp(
+        [reference.log_likelihood(rows, "r0_split", p, scale=25) for p in points.to_dict("records")]
+    )
     drawn = hq.fit_grid(trials, grid=grid).values(20_000)[:, 0]
     np.testing.assert_allclose(drawn.mean(axis=0), weight @ points / weight.sum(), atol=0.02)
 
@@ -91,7 +108,10 @@ def test_grid_draws_follow_the_likelihood():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"grid": dict.fromkeys(["alpha_gain", "alpha_loss", "temperature"], np.linspace(0, 1, 1000))}, "441,000,000,000 points"),
+        (
+            {"grid": dict.fromkeys(["alpha_gain", "alpha_loss", "temperature"], np.linspace(0, 1, 1000))},
+            "441,000,000,000 points",
+        ),
         ({"grid": {"beta": [1]}}, "Unknown free parameter in grid 'beta'"),
         ({"grid": {"alpha_gain": [0, 2]}}, "from 0 to 1"),
         ({"window": "middle"}, "Cannot read the window"),

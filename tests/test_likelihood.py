@@ -30,7 +30,9 @@ def expected(trials, name, x):
     """The reference's log likelihood of each subject, and its gradient on the link scale."""
     values, gradients = [], []
     for row, rows in zip(x, reference.by_subject(trials).values(), strict=True):
-        links = {p: reference.link(p, value) for p, value in zip(hq.learner(name).parameters, row, strict=True)}
+        links = {
+            p: reference.link(p, value) for p, value in zip(hq.learner(name).parameters, row, strict=True)
+        }
         natural = {p: value for p, (value, _) in links.items()}
         values.append(reference.log_likelihood(rows, name, natural))
         gradients.append(np.multiply(reference.gradient(rows, name, natural), [s for _, s in links.values()]))
@@ -52,7 +54,9 @@ def slow(*names):
     return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
-@pytest.mark.parametrize("name", [*SIX, EVERYTHING, *slow("pst_gainloss_Q", *(f"gain_loss+{p}" for p in PARTS))])
+@pytest.mark.parametrize(
+    "name", [*SIX, EVERYTHING, *slow("pst_gainloss_Q", *(f"gain_loss+{p}" for p in PARTS))]
+)
 def test_the_kernel_matches_the_reference(name):
     kernel = likelihood(*encoded(name))
     for x in points(name, 5):
@@ -77,7 +81,9 @@ def test_log_likelihood_matches_the_reference(name):
     for x in points(name, 5):
         natural = [[reference.link(p, value)[0] for p, value in zip(names, row, strict=True)] for row in x]
         parameters = pd.DataFrame(natural, TRIALS["subject"].unique(), names)
-        close(hq.log_likelihood(TRIALS, hq.learner(name, toward="B"), parameters), expected(TRIALS, name, x)[0])
+        close(
+            hq.log_likelihood(TRIALS, hq.learner(name, toward="B"), parameters), expected(TRIALS, name, x)[0]
+        )
 
 
 def test_the_points_kernel_matches_the_reference():
@@ -110,7 +116,10 @@ def test_row_order_labels_and_outcome_units_do_not_matter(seed, lengths):
     p = {"alpha_gain": 0.4, "alpha_loss": 0.1, "temperature": 0.3, "r0": 0.2, "perseveration": 0.5}
     other = trials.sample(frac=1, random_state=seed).drop(columns="outcome_unchosen")
     other = other.assign(choice=other["choice"].map({"A": "z", "B": "y"}), outcome=25 * other["outcome"])
-    wanted = [reference.log_likelihood(rows, "r0_perseveration", p) for rows in reference.by_subject(trials).values()]
+    wanted = [
+        reference.log_likelihood(rows, "r0_perseveration", p)
+        for rows in reference.by_subject(trials).values()
+    ]
     close(hq.log_likelihood(other, "r0_perseveration", p), wanted)
 
 
@@ -119,7 +128,9 @@ def test_q_resets_or_carries_over_between_levels():
     trials["half"] = np.where(trials.groupby("subject").cumcount() < 25, 1, 2)
     x = np.random.default_rng(0).normal(size=(3, 2))
     units = pd.MultiIndex.from_tuples([("p0", 1), ("p0", 2), ("p1", 1)])
-    values = pd.DataFrame({"alpha": [reference.link("alpha", v)[0] for v in x[:, 0]], "temperature": np.exp(x[:, 1])}, units)
+    values = pd.DataFrame(
+        {"alpha": [reference.link("alpha", v)[0] for v in x[:, 0]], "temperature": np.exp(x[:, 1])}, units
+    )
 
     def total(table, p):
         return sum(
@@ -127,7 +138,10 @@ def test_q_resets_or_carries_over_between_levels():
             for rows in reference.by_subject(table).values()
         )
 
-    close(hq.log_likelihood(trials, "q", values, within="half").sum(), total(trials.assign(session=trials["half"]), values))
+    close(
+        hq.log_likelihood(trials, "q", values, within="half").sum(),
+        total(trials.assign(session=trials["half"]), values),
+    )
     close(hq.log_likelihood(trials, "q", values, within="half", carry_over=True).sum(), total(trials, values))
     learner, lanes = encoded("q", trials, within=["half"], carry_over=True)
     value, gradient = likelihood(learner, lanes)(x)
@@ -143,14 +157,23 @@ def test_windows_start_afresh_or_carry_over():
     for subject, rows in reference.by_subject(trials).items():
         late = [step[0] for step in list(reference.steps(rows, "q", p))[-20:] if step]
         close(hq.log_likelihood(trials, "q", p, window="last 20", carry_over=True)[subject], sum(late))
-        close(hq.log_likelihood(trials, "q", p, window="last 20")[subject], reference.log_likelihood(rows[-20:], "q", p))
-        close(hq.log_likelihood(trials, "q", p, window=(6, 15))[subject], reference.log_likelihood(rows[5:15], "q", p))
+        close(
+            hq.log_likelihood(trials, "q", p, window="last 20")[subject],
+            reference.log_likelihood(rows[-20:], "q", p),
+        )
+        close(
+            hq.log_likelihood(trials, "q", p, window=(6, 15))[subject],
+            reference.log_likelihood(rows[5:15], "q", p),
+        )
 
 
 def test_a_side_bias_follows_the_side_and_not_the_option():
     trials = TRIALS.assign(side=np.random.default_rng(0).choice(["left", "right"], len(TRIALS)))
     p = {"alpha": 0.3, "temperature": 0.4, "bias": 0.8}
-    wanted = [reference.log_likelihood(rows, "q+bias", p, toward="left") for rows in reference.by_subject(trials).values()]
+    wanted = [
+        reference.log_likelihood(rows, "q+bias", p, toward="left")
+        for rows in reference.by_subject(trials).values()
+    ]
     close(hq.log_likelihood(trials, hq.learner("q+bias", toward="left"), p), wanted)
 
 

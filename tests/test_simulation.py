@@ -20,14 +20,18 @@ def test_the_task_follows_the_papers(seed, order):
     category = np.where(task["outcome_A"] > task["outcome_B"], "A", "B")
     common = (category == task["optimal_choice"]).groupby([task["subject"], task["block"], task["stimulus"]])
     assert (common.mean() == 0.8).all()
-    assert (task["outcome_A"] + task["outcome_B"] == task["trial_type"].map({"reward": 25, "punishment": -25})).all()
+    assert (
+        task["outcome_A"] + task["outcome_B"] == task["trial_type"].map({"reward": 25, "punishment": -25})
+    ).all()
     early = {"intermixed": 0.5, "reward-first": 1, "punish-first": 0}[order]
     assert (task.loc[task["block"] <= 2, "trial_type"] == "reward").mean() == early
 
 
 def test_simulated_choices_have_the_references_probabilities():
     trials = hq.simulate("r0_split", pd.DataFrame(P, range(150)), random_seed=1)
-    steps = [s for rows in reference.by_subject(trials).values() for s in reference.steps(rows, "r0_split", P, 25)]
+    steps = [
+        s for rows in reference.by_subject(trials).values() for s in reference.steps(rows, "r0_split", P, 25)
+    ]
     chose_b, chance = (trials["choice"] == "B").to_numpy(), np.exp([step[0] for step in steps])
     chance_b = np.where(chose_b, chance, 1 - chance)
     for band in range(5):
@@ -39,20 +43,28 @@ def test_outcomes_come_from_the_schedule_and_the_seed_decides():
     task = hq.make_task(3, random_seed=1)
     before, trials = task.copy(), hq.simulate("r0_split", P, task, random_seed=2)
     pd.testing.assert_frame_equal(task, before)
-    assert (trials["outcome"] == np.where(trials["choice"] == "A", task["outcome_A"], task["outcome_B"])).all()
+    assert (
+        trials["outcome"] == np.where(trials["choice"] == "A", task["outcome_A"], task["outcome_B"])
+    ).all()
     assert (trials["optimal"] == (trials["choice"] == task["optimal_choice"])).all()
     pd.testing.assert_frame_equal(trials, hq.simulate("r0_split", P, task, random_seed=2))
     replayed = hq.simulate("r0_split", P, trials, random_seed=3)
     assert (replayed["choice"] != trials["choice"]).any()
-    assert (replayed["outcome"] == np.where(replayed["choice"] == "A", task["outcome_A"], task["outcome_B"])).all()
+    assert (
+        replayed["outcome"] == np.where(replayed["choice"] == "A", task["outcome_A"], task["outcome_B"])
+    ).all()
 
 
-@pytest.mark.parametrize(("rates", "wanted"), [(None, [0.3, 0.9]), ({"x": {1: 0.6, 0: 0.4}, "y": {1: 0.1, 0: 0.9}}, [0.6, 0.1])])
+@pytest.mark.parametrize(
+    ("rates", "wanted"), [(None, [0.3, 0.9]), ({"x": {1: 0.6, 0: 0.4}, "y": {1: 0.1, 0: 0.9}}, [0.6, 0.1])]
+)
 def test_other_tasks_replay_with_empirical_or_stated_rates(rates, wanted):
     rng = np.random.default_rng(0)
     choice = rng.choice(["x", "y", None], 8000)
     outcome = (rng.random(8000) < np.where(choice == "x", 0.3, 0.9)).astype(int)
-    trials = pd.DataFrame({"subject": np.arange(8000) // 80, "stimulus": "pair", "choice": choice, "outcome": outcome})
+    trials = pd.DataFrame(
+        {"subject": np.arange(8000) // 80, "stimulus": "pair", "choice": choice, "outcome": outcome}
+    )
     replayed = hq.simulate("q", {"alpha": 0.2, "temperature": 1}, trials, rates=rates, random_seed=1)
     assert replayed["choice"].isna().equals(trials["choice"].isna())
     assert replayed.groupby("choice")["outcome"].mean().tolist() == pytest.approx(wanted, abs=0.04)
@@ -70,7 +82,12 @@ def test_the_cohorts_have_the_papers_sizes_and_equal_their_csv_files(name, colum
     assert trials.groupby(column)["subject"].nunique().to_dict() == sizes
     folder = Path(__file__).parents[1] / "data"
     pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), trials, check_dtype=False)
-    pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}_parameters.csv", index_col=0), truth, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(folder / f"{name}_parameters.csv", index_col=0), truth, check_dtype=False
+    )
     learner = "r0" if name == "ptsd" else "r0_split"
     shuffled = truth.set_axis(np.roll(truth.index, 1))
-    assert hq.log_likelihood(trials, learner, truth).sum() > hq.log_likelihood(trials, learner, shuffled).sum() + 500
+    assert (
+        hq.log_likelihood(trials, learner, truth).sum()
+        > hq.log_likelihood(trials, learner, shuffled).sum() + 500
+    )

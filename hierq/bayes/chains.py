@@ -28,20 +28,13 @@ _JUMPS = 3
 _WINDOWS = ((0.12, 0.7), (0.2, 1.5), (0.44, 2.5), (0.24, _PATH_LENGTH))
 _VISITED_PER_CHAIN = 120
 
-_SOURCE = """from hierq.bayes import moves
-from numba import njit
-
-inner = njit(error_model="numpy", no_cpython_wrapper=True)(moves.advance)
-
-def advance(*arguments):
-    return inner(*arguments)
-"""
-
 
 @cache
 def _advance() -> Any:
-    files = [Path(__file__).with_name(name) for name in ("moves.py", "pointers.py")]
-    return compiled(_SOURCE, lambda module: numba.njit(cache=True, nogil=True)(module.advance), files)
+    # Compiled from a copy in the cache folder, since the installed one may not be writable.
+    source = Path(moves.__file__).read_text(encoding="utf-8")
+    build = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return compiled(source, lambda module: build(module.advance), [Path(__file__).with_name("pointers.py")])
 
 
 class Nutpie:
@@ -120,14 +113,16 @@ class JumpingChains(Nutpie):
         control = np.zeros((chains, 2), dtype=np.int64)
         roots = map(geometry.compressed, (self.whitening, self.whitening.T))
         shared = (
-            moves.Hamiltonian(self.density.entry.address, self.density.table(parts["likelihood"].stop), *roots),
+            moves.Hamiltonian(
+                self.density.entry.address, self.density.table(parts["likelihood"].stop), *roots
+            ),
             geometry.jump_proposals(self.density, self.visited, self.rng),
             *(_JUMPS, self.step_size, path_length, target_accept, thin),
         )
         own = list(zip(self.positions, self.generators, values, visited, statistics, control, strict=True))
         advance = _advance()
         if not advance.signatures:  # compile here, where Ctrl-C can reach it
-            advance.compile((numba.types.StarArgTuple(tuple(map(numba.typeof, (*shared, *own[0])))),))
+            advance.compile(tuple(map(numba.typeof, (*shared, *own[0]))))
         with ThreadPoolExecutor(self.options.threads) as pool:
             try:
                 running = [pool.submit(advance, *shared, *arguments) for arguments in own]

@@ -75,7 +75,11 @@ class Design:
         ]
         for column in set(factors) - declared:
             text = frame[column][pd.to_numeric(frame[column].astype(str), errors="coerce").isna()]
-            if frame[column].nunique() > 2 and frame[column].dtype != "category" and len(text) < len(frame) / 2:
+            if (
+                frame[column].nunique() > 2
+                and frame[column].dtype != "category"
+                and len(text) < len(frame) / 2
+            ):
                 raise InputError(
                     f"{column!r} looks like a covariate but is stored as text ({listing(text.unique(), 3) or 'all of it'}). "
                     f"Make every value a number, or write C({column}) if it is a factor."

@@ -22,7 +22,9 @@ _DIVERGENT_ERROR = 1000.0
 _WIDE_SHARE = 0.15
 
 _call: Any = call_at
-_jit = numba.njit(error_model="numpy", fastmath={"contract", "reassoc"})
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_exact = numba.njit(fastmath={"contract"}, **_OPTIONS)
+_jit = numba.njit(fastmath={"contract", "reassoc"}, **_OPTIONS)
 
 
 class Sparse(NamedTuple):
@@ -105,7 +107,7 @@ def _log_proposal(jumps: Jumps, first: int, position: np.ndarray, out: np.ndarra
 
 
 # Kept apart because reassociation would undo the rounding inside `decay`.
-@numba.njit(error_model="numpy", fastmath={"contract"})
+@_exact
 def _decay_all(distance: np.ndarray) -> None:
     for k in range(len(distance)):
         distance[k] = decay(-0.5 * distance[k])
@@ -145,7 +147,7 @@ class Hamiltonian(NamedTuple):
     transposed: Sparse
 
 
-@_jit
+@_exact
 def _leapfrog(system: Hamiltonian, state: np.ndarray, draw: np.ndarray, step: float, n_steps: int) -> float:
     """Advance `state`, which is a position, its gradient and a momentum, and return its energy."""
     position, gradient, momentum, value = state[0], state[1], state[2], 0.0
@@ -159,9 +161,15 @@ def _leapfrog(system: Hamiltonian, state: np.ndarray, draw: np.ndarray, step: fl
     return _kinetic(momentum) - value
 
 
-@_jit
+@_exact
 def _hamiltonian_move(
-    system: Hamiltonian, state: np.ndarray, draw: np.ndarray, energy: float, step: float, n_steps: int, rng: Any
+    system: Hamiltonian,
+    state: np.ndarray,
+    draw: np.ndarray,
+    energy: float,
+    step: float,
+    n_steps: int,
+    rng: Any,
 ) -> tuple[float, int]:
     """Move `state` and `draw` or leave them. Returns the chance of moving, and how many attempts diverged.
 
@@ -178,7 +186,10 @@ def _hamiltonian_move(
         return 0.0, ATTEMPTS
     for k in range(failed):
         _copy(back.ravel(), end.ravel())
-        if _leapfrog(system, back, np.empty(len(draw)), -step / 3**k, n_steps * 3**k) - end_energy < _DIVERGENT_ERROR:
+        if (
+            _leapfrog(system, back, np.empty(len(draw)), -step / 3**k, n_steps * 3**k) - end_energy
+            < _DIVERGENT_ERROR
+        ):
             return 0.0, failed
     chance = math.exp(min(energy - end_energy, 0.0))
     if rng.random() < chance:

@@ -35,4 +35,4 @@ def top_level_log_prior(problem: Problem, posterior: Any) -> np.ndarray:
     model, _ = _hierarchy(problem)
     variables = [variable for variable in model.free_RVs if not variable.name.endswith("_z")]
     terms = [pm.logp(variable, posterior[variable.name].values).eval(mode=_PLAIN) for variable in variables]
-    return sum(np.atleast_3d(term).sum(axis=2) for term in terms)
+    return np.dstack(terms).sum(axis=2)

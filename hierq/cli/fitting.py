@@ -65,7 +65,7 @@ def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> 
 
     grid: dict[str, Any] = {}
     for name, text in pairs(ctx, param, items).items():
-        values = [click.FLOAT.convert(part, param, ctx) for part in text.split(":" if ":" in text else ",")]
+        values = [options.NUMBER(part, param, ctx) for part in text.split(":" if ":" in text else ",")]
         if ":" in text:
             if (
                 len(values) != 3

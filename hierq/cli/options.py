@@ -10,11 +10,12 @@ import click
 from hierq.cli.reading import pairs
 
 NOT_CONVERGED = 3
+NUMBER: Any = click.FLOAT
 
 
 def numbers(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, float]:
     """Read repeatable NAME=NUMBER options, as a click callback."""
-    return {name: click.FLOAT.convert(value, param, ctx) for name, value in pairs(ctx, param, items).items()}
+    return {name: NUMBER(value, param, ctx) for name, value in pairs(ctx, param, items).items()}
 
 
 def _priors(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -22,7 +23,7 @@ def _priors(ctx: click.Context, param: click.Parameter, items: Iterable[str]) ->
     for key, value in pairs(ctx, param, items).items():
         name, _, role = key.partition(".")
         bound = role in ("lower", "upper")
-        found.setdefault(name, {})[role] = click.FLOAT.convert(value, param, ctx) if bound else value
+        found.setdefault(name, {})[role] = NUMBER(value, param, ctx) if bound else value
     return found
 
 

@@ -1,4 +1,4 @@
-"""Predictive checks: does the model, playing the task itself, behave like the people?"""
+"""Predictive checks: whether the model, playing the task itself, behaves like the people."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -65,7 +65,8 @@ class PredictiveCheck(Result):
         rows = pd.concat([t.reset_index(drop=True) for t in (self.curves, self.stay_shift, self.spread)])
         outside = ((rows["observed"] < rows["low"]) | (rows["observed"] > rows["high"])).sum()
         source = "" if self.kind == "one-step" else f", with feedback from {self.feedback}"
-        return f"{_KINDS[self.kind]}{source}. {outside} of {len(rows)} observed values lie outside their {self.prob:.0%} intervals."
+        count = f"{outside} of {len(rows)} observed values lie outside their {self.prob:.0%} intervals"
+        return f"{_KINDS[self.kind]}{source}. {count}."
 
     def _sections(self) -> list[str | pd.DataFrame]:
         titles = ("Percent optimal", "Win-stay and lose-shift", "Sd of percent optimal between subjects")
@@ -185,4 +186,5 @@ def _check(
         else:
             played = game.play(values[part], rng)
             replicates.append(statistics.of(played["choice"], played["outcome"]))
-    return PredictiveCheck(*statistics.tables(replicates, prob), kind, game.feedback.source, prob)
+    curves, stay_shift, spread = statistics.tables(replicates, prob)
+    return PredictiveCheck(curves, stay_shift, spread, kind, game.feedback.source, prob)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, softmax
 
 from hierq.bayes.posterior import stacked
 from hierq.bayes.problem import Problem
@@ -19,7 +19,7 @@ from hierq.engine.points_kernel import PointLikelihood
 BATCHES = 4
 MOST_DRAWS = 4000
 # Per batch, for up to five dimensions: points evaluated, and points kept by resampling.
-_POINTS, _KEPT = 3072, 384
+_POINTS, _KEPT, _SERVED = 3072, 384, 24
 _CENTRES, _WIDE_SHARE, _WIDE_DF = 96, 0.25, 4
 # Fixed points cannot resolve a population whose sd is far below the uncertainty about it, so such draws are
 # widened to this share of that uncertainty. The change is small beside the posterior spread by construction.
@@ -88,43 +88,47 @@ class Integrator:
         centre, size = draws.mean(axis=0), draws.shape[1]
 
         mean, covariance = (population or self.population).moments(units)
-        coefficients = _log_normal_coefficients(mean - centre, covariance)
-        typical = _log_normal_coefficients(
-            (mean.mean(axis=0) - centre)[None],
-            (covariance.mean(axis=0) + np.atleast_2d(np.cov(mean.T)))[None],
-        )
-        effort = min(4, -(-size // 5))
+        coefficients = _log_normal_coefficients(mean - centre, covariance).astype(np.float32)
+        # Resampling serves these draws: an even sample, then also those under which the subject is least likely,
+        # since they weigh most in LOO.
+        served = even = np.linspace(0, len(mean) - 1, _SERVED).astype(int)
+        most_effort = min(4, -(-size // 5))
         batches = []
-        for _ in range(BATCHES):
-            x, log_proposal = _propose(draws - centre, _POINTS * effort, rng)
+        for batch in range(1 + BATCHES):  # the first only finds the draws to serve
+            effort = most_effort if batch else most_effort / 3
+            x, log_proposal = _propose(draws - centre, round(_POINTS * effort), rng)
             natural = np.array(
                 [parameters[k % len(parameters)].natural(x[:, k] + centre[k]) for k in range(size)]
             )
             log_weight = (
                 np.nan_to_num(self._log_likelihood(subject, units, natural), nan=-np.inf) - log_proposal
             )
-            # Most points carry little weight under any draw, so keep few, in proportion to their typical weight.
-            features = _features(x)
-            log_share = log_weight + (typical @ features)[0]
-            share = np.exp(log_share - logsumexp(log_share))
-            picks = np.searchsorted(
-                share.cumsum(), (np.arange(_KEPT * effort) + rng.random()) / (_KEPT * effort)
-            )
+            # Most points carry little weight under any draw, so keep few, in proportion to their weight.
+            features = _features(x).astype(np.float32)
+            share = softmax(coefficients[served] @ features + log_weight, axis=1).mean(axis=0)
+            n_kept = round(_KEPT * effort)
+            picks = np.searchsorted(share.cumsum(), (np.arange(n_kept) + rng.random()) / n_kept)
             kept, count = np.unique(np.minimum(picks, len(x) - 1), return_counts=True)
+            log_weight = log_weight[kept] + np.log(count / (share[kept] * count.sum() * len(x)))
+            # Single precision halves the cost, and its error is far below the Monte Carlo error.
             terms = coefficients @ features[:, kept]
-            terms += log_weight[kept] + np.log(count / (share[kept] * count.sum() * len(x)))
+            terms += (log_weight - log_weight.max()).astype(np.float32)
             top = terms.max(axis=1)
             terms -= top[:, None]
-            batches.append(top + np.log(np.exp(terms, dtype=np.float32).sum(axis=1)))
-        return np.array(batches)
+            batches.append(
+                log_weight.max() + top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=1))
+            )
+            served = np.concatenate([even, np.argsort(np.max(batches, axis=0))[:_SERVED]])
+        return np.array(batches[1:])
 
     def _log_likelihood(self, subject: int, units: np.ndarray, natural: np.ndarray) -> np.ndarray:
         lanes = self.fit.lanes
         by_unit = natural.reshape(len(units), -1, natural.shape[1])
         owners = units if lanes.slots.shape[1] == 1 else [subject]
         points = (by_unit[lanes.slots[owner] - units[0]].reshape(-1, natural.shape[1]) for owner in owners)
-        return sum(
-            self.evaluate(lanes.answered_by_owner[o], p)[0] for o, p in zip(owners, points, strict=True)
+        return np.sum(
+            [self.evaluate(lanes.answered_by_owner[o], p)[0] for o, p in zip(owners, points, strict=True)],
+            axis=0,
         )
 
 

@@ -66,7 +66,8 @@ def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
         raise InputError("parity takes a hierarchical fit and then a grid fit: parity(fit, grid).")
     if (fit.learner.name, fit.learner.fixed) != (grid.learner.name, grid.learner.fixed):
         raise InputError(
-            f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, or they fix different values. Use one learner."
+            f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, "
+            "or they fix different values. Use one learner."
         )
     lanes, names = fit.lanes, list(fit.learner.parameters)
     same_units = list(map(str, lanes.units)) == list(map(str, grid.lanes.units))

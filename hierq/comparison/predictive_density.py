@@ -17,7 +17,7 @@ from hierq.progress import progress_bar
 
 PARETO_K_LIMIT = 0.7
 MOST_REFITS = 40
-_TRIAL_DRAWS = 2000
+_LEAST_DRAWS, _TRIAL_DRAWS = 25, 2000
 _POINTWISE_BYTES = 8e9
 
 
@@ -39,6 +39,10 @@ def loo_terms(log_likelihood: np.ndarray, r_eff: float = 1.0) -> tuple[np.ndarra
     """The pointwise elpd, Pareto k and Monte Carlo error of PSIS-LOO, from (point, draw)."""
     from arviz_stats.base import array_stats
 
+    if log_likelihood.shape[1] < _LEAST_DRAWS:
+        raise InputError(
+            f"LOO needs at least {_LEAST_DRAWS} draws in all. Fit with more, or with draws=None."
+        )
     log_weights, k = -log_likelihood, np.full(len(log_likelihood), np.nan)
     varies = _has_tail(log_likelihood)
     if varies.any():
@@ -55,7 +59,9 @@ def loo_terms(log_likelihood: np.ndarray, r_eff: float = 1.0) -> tuple[np.ndarra
 
 def _has_tail(log_likelihood: np.ndarray) -> np.ndarray:
     """False where the largest weights of (point, draw) are all equal, as on a first trial: PSIS has no tail."""
-    return np.ptp(np.partition(log_likelihood, 3, axis=1)[:, :4], axis=1) > 1e-12
+    n = log_likelihood.shape[1]
+    tail = max(2, int(min(n / 5, 3 * np.sqrt(n))))
+    return np.ptp(np.partition(log_likelihood, tail - 1, axis=1)[:, :tail], axis=1) > 1e-12
 
 
 def _log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -124,10 +130,9 @@ def _scores(fit: Fit, batches: np.ndarray) -> dict[str, dict[str, float]]:
     r_eff = _relative_ess(fit, whole)
     loo, k, error = (value.item() for value in loo_terms(whole[None], r_eff))
     waic, p_waic = waic_terms(whole)
-    # The jackknife over batches, without smoothing, which would only add its own noise.
     others = np.array([_log_mean_exp(np.delete(batches, b, axis=0), axis=0) for b in range(BATCHES)])
     jackknife = [
-        float(np.sqrt((BATCHES - 1) * v.var())) for v in (_log_mean_exp(-others), waic_terms(others)[0])
+        float(np.sqrt((BATCHES - 1) * v.var())) for v in (loo_terms(others, r_eff)[0], waic_terms(others)[0])
     ]
     influence = np.exp(whole - waic - p_waic) - (whole - whole.mean()) ** 2
     return {
@@ -175,7 +180,8 @@ def _refit(fit: Fit, table: pd.DataFrame, cores: int | None, progressbar: bool) 
 
 def _by_trial(fit: Fit, criterion: str, progressbar: bool) -> pd.DataFrame:
     lanes, values = fit.lanes, fit.values(_TRIAL_DRAWS)
-    batches, parts = list(stepper.lane_batches(len(values), lanes)), []
+    batches = list(stepper.lane_batches(len(values), lanes))
+    parts: list[pd.DataFrame] = []
     with progress_bar(progressbar) as progress:
         for keep in batches:
             progress("Leaving out trials", len(parts), len(batches))
@@ -236,7 +242,9 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
         values = np.empty((len(parameters), len(labels)))
         for part in stepper.chunks(len(parameters), len(lanes.rows)):
             values[part] = stepper.pointwise(fit.learner, lanes, parameters[part])[:, lanes.observed]
-    flat = ~np.concatenate([_has_tail(part.T) for part in np.array_split(values, 1 + len(labels) // 1000, axis=1)])
+    flat = ~np.concatenate(
+        [_has_tail(part.T) for part in np.array_split(values, 1 + len(labels) // 1000, axis=1)]
+    )
     values[:, flat] += np.random.default_rng(0).uniform(-5e-11, 5e-11, (len(values), 1))
     coords = {dim: idata["posterior"][dim].values for dim in ("chain", "draw")} | {unit: labels}
     idata["log_likelihood"] = xr.Dataset(

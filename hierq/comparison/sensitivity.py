@@ -76,9 +76,8 @@ def prior_sensitivity(
             for name, power in (("weaker", 0.8), ("stronger", 1.25))
         }
         for name, component in (("prior", log_prior), ("likelihood", log_likelihood)):
-            row[name] = float(
-                array_stats.power_scale_sense(draws, *(weights(component, p) for p in _POWERS), *_POWERS)
-            )
+            lower, upper = (weights(component, power) for power in _POWERS)
+            row[name] = float(array_stats.power_scale_sense(draws, lower, upper, *_POWERS))
         conflict = (
             "possible prior-data conflict"
             if row["likelihood"] > _THRESHOLD

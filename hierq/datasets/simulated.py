@@ -123,4 +123,6 @@ def _cohort(name: str, learner: str, random_seed: int | None) -> pd.DataFrame:
     order = people["condition"].to_dict() if "condition" in people else "intermixed"
     trials = simulate(learner, people, make_task(list(people.index), order, random_seed=rng), random_seed=rng)
     traits = people.drop(columns=list(_LINK_SD), errors="ignore")
-    return trials.assign(**traits.loc[trials["subject"]].set_axis(trials.index))[["subject", *traits, *trials.columns[1:]]]
+    return trials.assign(**traits.loc[trials["subject"]].set_axis(trials.index))[
+        ["subject", *traits, *trials.columns[1:]]
+    ]

@@ -1,36 +1,17 @@
 """Compile generated source with Numba, once per machine."""
 
-import atexit
 import hashlib
 import importlib.util
-import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 import numba
-import platformdirs
 from filelock import FileLock
 
+from hierq.folders import cache_folder
 from hierq.output import atomic
-
-
-@cache
-def cache_folder() -> Path:
-    """HIERQ_CACHE_DIR or the user's cache folder; a temporary one if that cannot be written."""
-    folder = Path(os.environ.get("HIERQ_CACHE_DIR") or platformdirs.user_cache_dir("hierq"))
-    try:
-        (folder / "__pycache__").mkdir(parents=True, exist_ok=True)
-        for place in (folder, folder / "__pycache__"):
-            tempfile.TemporaryFile(dir=place).close()
-    except OSError:
-        folder = Path(tempfile.mkdtemp(prefix="hierq-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
 
 
 def compiled[T](source: str, build: Callable[[ModuleType], T], depends_on: Iterable[Path] = ()) -> T:

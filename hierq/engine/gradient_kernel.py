@@ -140,7 +140,7 @@ def _pack(lanes: Lanes, graph: StepGraph, n_parameters: int) -> tuple[np.ndarray
     """Lay lanes of similar length side by side. Padding repeats a lane's last trial, uncounted."""
     rows, first, length = lanes.longest_first(lanes.answered)
     spare = -len(first) % WIDTH
-    first, length = (np.pad(a, (0, spare), mode=mode) for a, mode in ((first, "edge"), (length, "constant")))
+    first, length = np.pad(first, (0, spare), mode="edge"), np.pad(length, (0, spare))
     first, length = first.reshape(-1, WIDTH), length.reshape(-1, WIDTH)
     steps = length[:, 0]
     block = np.repeat(np.arange(len(steps)), steps)

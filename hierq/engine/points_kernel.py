@@ -24,7 +24,7 @@ _MATRIX = numba.float64[:, ::1]
 
 _SOURCE = """{header}
 def kernel(trials, outer, inner, out):
-    s = scratch({scratch})
+    s, exponent = scratch({scratch}), scratch({width})
     linear, product = scratch({inner} * {width}), scratch({inner} * {width})
     for first in range(0, outer.shape[1], {width}):
         for w in range({width}):
@@ -48,7 +48,9 @@ def kernel(trials, outer, inner, out):
                         {choose}
                         y = sign * logit
                         linear[k * {width} + w] += where(y > 0, 0.0, y)
-                        product[k * {width} + w] *= 1.0 + decay(-abs(y))
+                        exponent[w] = -abs(y)
+                    for w in range({width}):  # a loop of its own, so that iterations overlap
+                        product[k * {width} + w] *= 1.0 + decay(exponent[w])
                 if t % {factors} == {factors} - 1 or t == len(trials) - 1:
                     for j in range(count * {width}):
                         linear[j] -= log(product[j])

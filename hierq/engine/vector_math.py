@@ -20,7 +20,7 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # (exp(r) - 1) / r for |r| <= log(2) / 2; the exp that it gives is within 1e-13 of the true one.
 _EXP = tuple(
     np.polynomial.Chebyshev.interpolate(
-        lambda r: sum(r**k / math.factorial(k + 1) for k in range(18)), 8, domain=[-0.3466, 0.3466]
+        np.polynomial.Polynomial([1 / math.factorial(k + 1) for k in range(18)]), 8, domain=[-0.3466, 0.3466]
     )
     .convert(kind=np.polynomial.Polynomial)
     .coef.tolist()
@@ -43,7 +43,7 @@ def scratch(context: Any, size: Any) -> Any:
         memory.align = 64
         return builder.bitcast(memory, ir.DoubleType().as_pointer())
 
-    return types.CPointer(types.float64)(size), build
+    return numba.types.CPointer(types.float64)(size), build
 
 
 @intrinsic

@@ -66,7 +66,7 @@ class Surface:
 
     def points(self, *indices: np.ndarray) -> dict[str, np.ndarray]:
         """The parameter values at flat (shared, a, b) indices, in the learner's order."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for names, index in zip(self.names, indices, strict=True):
             places = np.unravel_index(index, [len(self.axes[name]) for name in names]) if names else ()
             found |= {name: self.axes[name][place] for name, place in zip(names, places, strict=True)}

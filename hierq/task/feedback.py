@@ -62,7 +62,8 @@ def feedback(table: pd.DataFrame, options: np.ndarray, rates: Rates = None) -> F
         {name: np.repeat(table[name].to_numpy(object), 2) for name in ("stimulus", "trial_type")}
     )
     cells = cells.assign(option=role.ravel(), seen=known.ravel())[np.repeat(answered, 2)]
-    pool, pools = np.full(known.size, -1), []
+    pool = np.full(known.size, -1)
+    pools: list[tuple[np.ndarray, np.ndarray]] = []
     for (stimulus, _, option), cell in cells.groupby(
         ["stimulus", "trial_type", "option"], dropna=False, sort=False
     ):

@@ -1,0 +1,82 @@
+"""The kernels beside their peers: the gradient's growth, the docs' own learner, and the grid against NumPy."""
+
+import sys
+import time
+import timeit
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import hierq as hq
+from hierq.engine.gradient_kernel import likelihood
+from hierq.engine.lanes import encode
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from markdown import run_page
+
+
+def cohort(n):
+    people = hq.datasets.true_parameters("trial_order", 7)
+    return hq.simulate("r0_split", people.iloc[np.arange(n) % 72].reset_index(drop=True), random_seed=n)
+
+
+def gradient_time(learner, trials):
+    kernel = likelihood(learner, encode(trials, learner))
+    x = np.random.default_rng(0).normal(size=(kernel.n_units, len(learner.parameters)))
+    return min(timeit.repeat(lambda: kernel(x), number=20, repeat=15)) / 20
+
+
+def numpy_grid(rows):
+    """One subject's least negLLE over the full five-dimensional grid, vectorised over its points."""
+    unit, r0 = np.linspace(0, 1, 21), np.linspace(-1, 1, 21)
+    gain, loss, r0_reward, r0_punish, temperature = np.meshgrid(
+        unit, unit, r0, r0, unit + 1e-300, indexing="ij", sparse=True
+    )
+    q, total = {}, np.zeros([21] * 5)
+    for row in rows.itertuples():
+        mine, other = (
+            q.setdefault((row.stimulus, same == (row.choice == "A")), np.zeros([21] * 4 + [1]))
+            for same in (True, False)
+        )
+        x = np.where(np.abs(mine - other) <= 1e-12, 0, mine - other) / temperature
+        total += np.log1p(np.exp(-np.abs(x))) - np.minimum(x, 0)
+        error = (row.outcome / 25 or (r0_reward if row.trial_type == "reward" else r0_punish)) - mine
+        mine += np.where(error > 0, gain, loss) * error
+    return total.min()
+
+
+def main():
+    rows = {n: gradient_time(hq.learner("r0_split"), cohort(n)) for n in (10, 72, 720, 5000)}
+    print(
+        pd.DataFrame(
+            {
+                "gradient, us": {n: 1e6 * t for n, t in rows.items()},
+                "ns per trial": {n: 1e9 * t / n / 160 for n, t in rows.items()},
+            }
+        ).round(1)
+    )
+    own, trials = run_page("docs/learners.md")["pearce_hall"], cohort(72)
+    print(f"The docs' own learner: {gradient_time(own, trials) / rows[72]:.2f} x r0_split's gradient time")
+
+    hq.fit_grid(cohort(1))
+    started = time.perf_counter()
+    estimates = hq.fit_grid(trials).estimates
+    ours, started = time.perf_counter() - started, time.perf_counter()
+    gaps = [abs(numpy_grid(trials[trials["subject"] == s]) - estimates.loc[s, "nll"]) for s in (0, 1)]
+    theirs = (time.perf_counter() - started) * 36
+    print(
+        f"Grid of 72: {ours:.2f} s; NumPy {theirs:.0f} s, from two subjects; {theirs / ours:.0f} x; minima differ by {max(gaps):.0e}"
+    )
+    for table in (cohort(10), trials, cohort(288)):
+        tracemalloc.start()
+        hq.fit_grid(table)
+        print(
+            f"Grid of {len(table) // 160}: peak allocation {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+        )
+        tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from cohorts import cohort
+
+import hierq as hq
+from hierq.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort("q", 8, 1).replace({"group": {"a": "=1+1"}}).rename(columns={"subject": "ID"}).to_csv(
+        "study.csv", index=False
+    )
+    return lambda line, *more: CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
+
+
+def test_fit_writes_its_own_files_and_no_others(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "notes.txt").write_text("mine")
+    line = "fit study.csv --column subject=ID --learner q --seed 1 --out out"
+    assert run(line, "--by", "group", "--prior", "all.sd=HalfNormal(0.5)").exit_code == 0
+    fit = hq.load("out/fit.nc")
+    assert pd.read_csv("out/summary.csv")["median"].tolist() == pytest.approx(
+        fit.summary()["median"].tolist()
+    )
+    assert pd.read_csv("out/contrasts.csv")["a"].tolist() == ["'=1+1"] * 2
+    assert fit.priors["sd"].eq("HalfNormal(0.5)").all()
+
+    result = run(line, "--draws", "10")
+    assert result.exit_code == 3 and "NOT CONVERGED" in result.output
+    assert sorted(os.listdir("out")) == ["fit.nc", "notes.txt", "subjects.csv", "summary.csv"]
+    assert not pd.read_csv("out/summary.csv")["converged"].any()
+
+
+def test_grid(run):
+    assert (
+        run("grid study.csv --column subject=ID --learner q --by group --grid temperature=0:2:0.1").exit_code
+        == 0
+    )
+    trials = hq.read_trials("study.csv", columns={"subject": "ID"})
+    wanted = hq.fit_grid(trials, "q", grid={"temperature": [i / 10 for i in range(21)]}).estimates
+    assert pd.read_csv("hierq-out/grid.csv")["nll"].tolist() == pytest.approx(wanted["nll"].tolist())
+
+
+@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+def test_compare_takes_trials_or_saved_fits(run):
+    common = "study.csv --column subject=ID --seed 1 --draws 100 --tune 50 --chains 2"
+    run(f"compare {common} --learner q --learner gain_loss --out direct")
+    for learner in ("q", "gain_loss"):
+        run(f"fit {common} --learner {learner} --out {learner}")
+    run("compare q gain_loss/fit.nc --out saved")
+    for name in ("compare.csv", "criteria.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(f"direct/{name}"), pd.read_csv(f"saved/{name}"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit study.csv", "Missing column 'subject'"),
+        ("fit absent.csv", "absent.csv"),
+        ("fit study.csv --column subject=ID --learner sarsa", "Unknown learner"),
+        ("fit study.csv --column subject=ID --fix r0=x", "not a valid float"),
+        ("grid study.csv --column subject=ID --grid temperature=0:1:1e-12", "FIRST:LAST:STEP"),
+        ("compare study.csv --column subject=ID --learner q", "two or more"),
+    ],
+)
+def test_errors_are_messages_and_write_nothing(run, line, message):
+    result = run(line)
+    assert result.exit_code in (1, 2) and message in result.output and os.listdir() == ["study.csv"]
+
+
+def test_import_and_help_load_nothing_heavy():
+    code = "import sys, hierq.cli; hierq.cli.main(['--help'], standalone_mode=False);"
+    code += "assert not {'pymc', 'jax', 'pytensor', 'numba', 'pandas'} & set(sys.modules)"
+    assert b"Commands" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("writable", [True, False])
+def test_two_processes_share_a_new_cache_or_do_without_one(run, tmp_path, writable):
+    """A folder below a file cannot be made, whoever runs the tests."""
+    home = tmp_path / ("home" if writable else "study.csv/home")
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "HIERQ_", "PYTENSOR"))} | {
+        "HOME": str(home)
+    }
+    line = [
+        sys.executable,
+        "-c",
+        "import hierq.cli; hierq.cli.main()",
+        "fit",
+        "study.csv",
+        "--column",
+        "subject=ID",
+        "--learner",
+        "q",
+    ]
+    processes = [
+        subprocess.Popen([*line, "--seed", "1", "--out", out], env=env) for out in "ab"[: 1 + writable]
+    ]
+    assert [process.wait() for process in processes] == [0] * len(processes)
+    if writable:
+        assert (tmp_path / "a/summary.csv").read_text() == (tmp_path / "b/summary.csv").read_text()
