@@ -48,7 +48,8 @@ def main(cohorts):
     total, error = np.sum(exact, axis=0)[0], np.linalg.norm(exact, axis=0)[1]
     combined = np.linalg.norm([error, row["mcse"], row["integration_error"]])
     print(
-        f"20 subjects: LOO {row['elpd']:.2f} ({row['n_refits']} refits), exact refits {total:.2f}, combined error {combined:.2f}"
+        f"20 subjects: LOO {row['elpd']:.2f} ({row['n_refits']} refits), "
+        f"exact refits {total:.2f}, combined error {combined:.2f}"
     )
 
     for truth in ("r0_split", "gain_loss"):
@@ -60,7 +61,8 @@ def main(cohorts):
             print(
                 f"From {truth}, seed {seed}: {table.index[0]} leads by {-table['elpd_diff'].iloc[1]:.1f} "
                 f"(dse {table['dse'].iloc[1]:.1f}), clear: {table['clear_winner'].any()}; "
-                f"k under 0.7 before refits: {(k < 0.7).sum()} of {len(k)}; most {k.max():.2f}; converged: {table['converged'].all()}",
+                f"k under 0.7 before refits: {(k < 0.7).sum()} of {len(k)}; "
+                f"most {k.max():.2f}; converged: {table['converged'].all()}",
                 flush=True,
             )
 

@@ -67,7 +67,8 @@ def main():
     gaps = [abs(numpy_grid(trials[trials["subject"] == s]) - estimates.loc[s, "nll"]) for s in (0, 1)]
     theirs = (time.perf_counter() - started) * 36
     print(
-        f"Grid of 72: {ours:.2f} s; NumPy {theirs:.0f} s, from two subjects; {theirs / ours:.0f} x; minima differ by {max(gaps):.0e}"
+        f"Grid of 72: {ours:.2f} s; NumPy {theirs:.0f} s, from two subjects; {theirs / ours:.0f} x; "
+        f"minima differ by {max(gaps):.0e}"
     )
     for table in (cohort(10), trials, cohort(288)):
         tracemalloc.start()

@@ -75,7 +75,8 @@ def main(program, seed, warmup):
         def show(what, seconds, draws):
             ess = least_ess(draws)
             print(
-                f"{what:34}{seconds:7.1f} s  ESS {ess:5.0f}  {ess / seconds:6.1f} per s  {ess / seconds / peer:5.1f} x Stan",
+                f"{what:34}{seconds:7.1f} s  ESS {ess:5.0f}  "
+                f"{ess / seconds:6.1f} per s  {ess / seconds / peer:5.1f} x Stan",
                 flush=True,
             )
 
@@ -117,7 +118,8 @@ def main(program, seed, warmup):
                 ours.std(axis=(0, 1)) / sd,
             )
             print(
-                f"  {len(sd)} values: means within {shift.max():.3f} sd of Stan's; sds {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
+                f"  {len(sd)} values: means within {shift.max():.3f} sd of Stan's; "
+                f"sds {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
             )
 
 

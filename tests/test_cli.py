@@ -22,7 +22,7 @@ def run(tmp_path, monkeypatch):
 
 def test_fit_writes_its_own_files_and_no_others(run, tmp_path):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "notes.txt").write_text("mine")
+    (tmp_path / "out" / "slopes.csv").write_text("mine")
     line = "fit study.csv --column subject=ID --learner q --seed 1 --out out"
     assert run(line, "--by", "group", "--prior", "all.sd=HalfNormal(0.5)").exit_code == 0
     fit = hq.load("out/fit.nc")
@@ -34,8 +34,14 @@ def test_fit_writes_its_own_files_and_no_others(run, tmp_path):
 
     result = run(line, "--draws", "10")
     assert result.exit_code == 3 and "NOT CONVERGED" in result.output
-    assert sorted(os.listdir("out")) == ["fit.nc", "notes.txt", "subjects.csv", "summary.csv"]
+    assert sorted(os.listdir("out")) == ["fit.nc", "slopes.csv", "subjects.csv", "summary.csv"]
     assert not pd.read_csv("out/summary.csv")["converged"].any()
+
+
+def test_results_never_replace_the_input(run):
+    os.rename("study.csv", "subjects.csv")
+    result = run("fit subjects.csv --column subject=ID --out .")
+    assert "would replace your file" in result.output and os.listdir() == ["subjects.csv"]
 
 
 def test_grid(run):

@@ -53,7 +53,7 @@ def test_the_grid_equals_brute_force(name):
         ]
         assert found[["p_choice", "aic", "bic", "log_evidence"]].tolist() == pytest.approx(wanted)
         assert set(filter(None, found["on_bound"].split(", "))) == {p for p in grid if found[p] != grid[p][1]}
-        first, last = list(grid)[0], list(grid)[-1]
+        first, *_, last = grid
         least = pd.DataFrame(points).assign(nll=nll).pivot_table("nll", last, first, aggfunc="min")
         np.testing.assert_allclose(result.surface(subject, first, last), least, atol=1e-8)
 
@@ -77,6 +77,17 @@ def test_an_r0_that_a_subject_never_met_is_nan_and_free():
     )
     late = hq.fit_grid(trials, window="last 80", carry_over=True).estimates
     assert late["r0_reward"].isna().all() and late["r0_punish"].notna().all()
+
+
+def test_nearly_optimal_responders_get_r0_punish_near_1_but_not_r0_reward_near_minus_1():
+    """The figures in docs/papers.md."""
+    task = hq.make_task(30, random_seed=1)
+    choice = np.where(
+        (task["optimal_choice"] == "A") == (np.random.default_rng(1).random(len(task)) < 0.95), "A", "B"
+    )
+    trials = task.assign(choice=choice, outcome=np.where(choice == "A", task["outcome_A"], task["outcome_B"]))
+    estimates = hq.fit_grid(trials).estimates
+    assert estimates["r0_punish"].median() >= 0.8 and estimates["r0_reward"].median() > -0.5
 
 
 def test_fixing_and_refining():

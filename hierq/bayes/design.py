@@ -81,7 +81,8 @@ class Design:
                 and len(text) < len(frame) / 2
             ):
                 raise InputError(
-                    f"{column!r} looks like a covariate but is stored as text ({listing(text.unique(), 3) or 'all of it'}). "
+                    f"{column!r} looks like a covariate but is stored as text "
+                    f"({listing(text.unique(), 3) or 'all of it'}). "
                     f"Make every value a number, or write C({column}) if it is a factor."
                 )
         design = cls(frame, by, factors, {p: f.bind(frame, factors) for p, f in formulas.items()})

@@ -134,7 +134,8 @@ def solve(problem: Problem, options: Options, *, progressbar: bool = False) -> F
     flags = _informed(problem).astype(np.int8)
     idata["constant_data"] = xr.Dataset({"informed": ((unit_dimension(problem), "parameter"), flags)})
     idata.attrs["hierq_version"] = __version__
-    idata.attrs |= {f"{name}_version": version(name) for name in ("pymc", "nutpie", "numba", "arviz")}
+    engines = ("numpyro", "jax") if options.nuts_sampler == "numpyro" else ("nutpie", "numba")
+    idata.attrs |= {f"{name}_version": version(name) for name in ("pymc", *engines, "arviz")}
     return Fit(problem, options, idata, {"diagnostics": diagnostics})
 
 

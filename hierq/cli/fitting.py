@@ -11,6 +11,8 @@ import hierq as hq
 from hierq.cli import options
 from hierq.cli.reading import pairs, trials_argument
 
+_FIT_TABLES = ("summary", "subjects", "contrasts", "reliability", "correlations", "slopes")
+
 
 def save_fit(result: Any, out: Path) -> None:
     """Write a fit and its tables, and show it."""
@@ -25,8 +27,12 @@ def save_fit(result: Any, out: Path) -> None:
         "correlations": result.correlations() if problem.settings.correlated else None,
         "slopes": _slopes(result),
     }
+    tables = {name: table for name, table in tables.items() if table is not None}
     options.write_tables(out, tables)
-    written = ", ".join(f"{name}.csv" for name, table in tables.items() if table is not None)
+    for name in set(_FIT_TABLES) - set(tables):
+        options.remove_stale(out / f"{name}.csv", b",converged")
+    options.remove_stale(out / "report.html", b'<meta name="generator" content="hierq">')
+    written = ", ".join(f"{name}.csv" for name in tables)
     click.echo(f"{result}\n\nWrote fit.nc, {written} in {out}")
 
 
@@ -51,6 +57,7 @@ def fit(trials: Any, learner: str, toward: str | None, out: Path, **settings: An
 
     Exits with status 3, after saving, if the fit has not converged.
     """
+    options.protect_inputs(out, _FIT_TABLES)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hq.ConvergenceWarning)  # the printed fit says so
         result = hq.fit(trials, hq.learner(learner, toward=toward), **settings)

@@ -100,9 +100,7 @@ class Integrator:
             natural = np.array(
                 [parameters[k % len(parameters)].natural(x[:, k] + centre[k]) for k in range(size)]
             )
-            log_weight = (
-                np.nan_to_num(self._log_likelihood(subject, units, natural), nan=-np.inf) - log_proposal
-            )
+            log_weight = np.nan_to_num(self.evaluate.of_subject(subject, natural), nan=-np.inf) - log_proposal
             # Most points carry little weight under any draw, so keep few, in proportion to their weight.
             features = _features(x).astype(np.float32)
             share = softmax(coefficients[served] @ features + log_weight, axis=1).mean(axis=0)
@@ -120,16 +118,6 @@ class Integrator:
             )
             served = np.concatenate([even, np.argsort(np.max(batches, axis=0))[:_SERVED]])
         return np.array(batches[1:])
-
-    def _log_likelihood(self, subject: int, units: np.ndarray, natural: np.ndarray) -> np.ndarray:
-        lanes = self.fit.lanes
-        by_unit = natural.reshape(len(units), -1, natural.shape[1])
-        owners = units if lanes.slots.shape[1] == 1 else [subject]
-        points = (by_unit[lanes.slots[owner] - units[0]].reshape(-1, natural.shape[1]) for owner in owners)
-        return np.sum(
-            [self.evaluate(lanes.answered_by_owner[o], p)[0] for o, p in zip(owners, points, strict=True)],
-            axis=0,
-        )
 
 
 def _features(x: np.ndarray) -> np.ndarray:

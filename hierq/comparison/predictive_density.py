@@ -113,7 +113,7 @@ class _Pooled(Integrator):
         natural = np.stack([posterior[p].values[..., units] for p in fit.learner.parameters], axis=-1)
         natural = natural.reshape(-1, natural[0, 0].size)
         natural = natural[np.linspace(0, len(natural) - 1, min(len(natural), MOST_DRAWS)).astype(int)]
-        return np.tile(self._log_likelihood(subject, units, natural.T), (BATCHES, 1))
+        return np.tile(self.evaluate.of_subject(subject, natural.T), (BATCHES, 1))
 
 
 def _relative_ess(fit: Fit, log_likelihood: np.ndarray) -> float:

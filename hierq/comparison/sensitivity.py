@@ -7,7 +7,7 @@ import pandas as pd
 
 from hierq.bayes.results import Fit
 from hierq.bayes.tables import label
-from hierq.engine import stepper
+from hierq.engine.points_kernel import PointLikelihood
 
 _POWERS = (0.99, 1.01)
 _THRESHOLD = 0.05
@@ -53,12 +53,14 @@ def prior_sensitivity(
         fit.marginals.difference(parameter, [design.locate(x) for x in pair], quantity) for pair in pairs
     ]
     fit.warn_unless_converged()
-    values = fit.values()
-    parts = stepper.chunks(len(values), len(fit.lanes.rows))
-    log_prior = top_level_log_prior(fit.problem, fit.idata["posterior"])
-    log_likelihood = np.concatenate(
-        [stepper.pointwise(fit.learner, fit.lanes, values[p]).sum(axis=1) for p in parts]
+    values, evaluate = fit.values(), PointLikelihood(fit.learner, fit.lanes)
+    log_prior, log_likelihood = (
+        top_level_log_prior(fit.problem, fit.idata["posterior"]),
+        np.zeros(len(values)),
     )
+    for subject in range(len(fit.lanes.subjects)):
+        own = values[:, fit.lanes.subject_of_unit == subject]
+        log_likelihood += evaluate.of_subject(subject, own.reshape(len(own), -1).T)
 
     def weights(component: np.ndarray, power: float) -> np.ndarray:
         found = np.exp(array_stats.power_scale_lw(component.ravel(), alpha=power))

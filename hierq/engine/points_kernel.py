@@ -100,6 +100,16 @@ class PointLikelihood:
         self.kernel(*(np.ascontiguousarray(a, dtype=float) for a in (trials, outer, inner)), out)
         return out
 
+    def of_subject(self, subject: int, natural: np.ndarray) -> np.ndarray:
+        """A subject's log likelihood at each point of `natural`, whose rows run over (unit, parameter)."""
+        lanes, n_points = self.lanes, natural.shape[1]
+        units = np.flatnonzero(lanes.subject_of_unit == subject)
+        by_unit, total = natural.reshape(len(units), -1, n_points), np.zeros(n_points)
+        for owner in units if lanes.slots.shape[1] == 1 else [subject]:
+            points = by_unit[lanes.slots[owner] - units[0]].reshape(-1, n_points)
+            total += self(lanes.answered_by_owner[owner], points)[0]
+        return total
+
     def _stepwise(self, at: np.ndarray, outer: np.ndarray, inner: np.ndarray, out: np.ndarray) -> np.ndarray:
         by_slot = replace(self.lanes, unit=self.lanes.fields["slot"].astype(int))
         keep = np.isin(np.arange(len(by_slot.rows)), at)

@@ -236,7 +236,8 @@ def _convergence(found: Diagnostics) -> str:
 
 
 def _software(fit: Fit) -> str:
-    names = {"hierq": "hierq", "pymc": "PyMC", "nutpie": "nutpie", "numba": "Numba", "arviz": "ArviZ"}
+    names = {"hierq": "hierq", "pymc": "PyMC", "nutpie": "nutpie", "numba": "Numba"}
+    names |= {"numpyro": "NumPyro", "jax": "JAX", "arviz": "ArviZ"}
     recorded = fit.idata.attrs
     used = [
         f"{name} {recorded[f'{key}_version']}" for key, name in names.items() if f"{key}_version" in recorded
