@@ -30,3 +30,10 @@ def whole_number(value: object, name: str, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def require_result(value: object, *kinds: type) -> None:
+    """Raise an `InputError` unless `value` is one of these kinds of result."""
+    if not isinstance(value, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"This takes one {wanted}, not a {type(value).__name__}. Pass the result of a fit.")

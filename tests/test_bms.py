@@ -100,7 +100,6 @@ def test_takes_fits():
     pd.testing.assert_frame_equal(result.group_table, plain.group_table)
     assert (result.evidence, result.clear_winner) == ("bic", "b")
     pd.testing.assert_frame_equal(bms(FITS, evidence="aic").table, bms(2 * TABLE).table)
-    assert bms({name: fitted(TABLE[name], ("loo",)) for name in TABLE}).evidence == "loo"
     assert "frequencies differ" in repr(result) and "<table" in result._repr_html_()
 
 

@@ -75,7 +75,7 @@ def test_the_generating_learner_wins(fits):
     table = hq.compare(fits)
     assert table.index.tolist() == ["gain_loss", "q"] and table["clear_winner"].tolist() == [True, False]
     assert hq.compare(fits, "waic")["elpd"].tolist() == pytest.approx(table["elpd"].tolist(), abs=1.5)
-    assert hq.bms(fits).clear_winner == "gain_loss"
+    assert (hq.bms(fits).evidence, hq.bms(fits).clear_winner) == ("loo", "gain_loss")
     assert hq.compare({"a": fits["q"], "b": fits["q"]})["note"].iloc[0] == "no clear winner"
 
 
@@ -129,6 +129,8 @@ def test_fits_of_different_data_are_refused(fits, trials):
             function({"whole": fits["q"], "part": other})
     with pytest.raises(hq.InputError, match="differ in trials"):
         hq.parity(other, hq.fit_grid(trials, "q"))
+    with pytest.raises(hq.InputError, match="fix different values"):
+        hq.criteria(fits, {name: hq.fit_grid(trials, name, fixed={"temperature": 0.3}) for name in fits})
 
 
 def test_parity(fits, grid):

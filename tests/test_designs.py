@@ -48,7 +48,8 @@ def test_a_formula_recovers_cells_marginal_means_and_slopes(crossed):
     assert means["no"] - means["yes"] == pytest.approx(
         fit.contrast("temperature", factor="drug", quantity="link")["mean"][0]
     )
-    assert (fit.contrast("alpha")["mean"] == 0).all()
+    assert fit.contrast("alpha", rope=0.1)["p_in_rope"].isna().all()
+    assert hq.prior_sensitivity(fit, "alpha")["diagnosis"].eq("equal by the model's design").all()
 
 
 @pytest.mark.parametrize("formula", ["site * drug + age", "site + site:drug + age:site"])
@@ -111,6 +112,11 @@ def test_a_mixed_design_recovers_the_drug_effect_and_reliability():
     low, high = fit.reliability().loc["temperature", ["reliability_low", "reliability_high"]]
     assert 0.4 < low < 0.8 < high
     assert len(hq.bms({"a": fit, "b": fit}).subject_probabilities) == 56
+
+
+def test_a_formula_for_one_parameter_leaves_the_others_their_within_subject_means():
+    problem = Problem(visits(1, 3, 6), hq.learner("q"), Settings(formula={"alpha": "group"}, within=["drug"]))
+    assert problem.design.by == ["drug"] and problem.matrices["temperature"].shape[1] == 2
 
 
 def test_an_empty_cell_is_fine_until_a_mean_needs_it():

@@ -19,6 +19,10 @@ MAX_GROUPS = 100
 
 def read_formulas(formula: str | Mapping[str, str] | None, parameters: Sequence[str]) -> dict[str, Formula]:
     """One parsed formula for each parameter that has one."""
+    if not isinstance(formula, str | Mapping | None):
+        raise InputError(
+            "formula= takes text, such as 'group + age', or a mapping from parameters to such text."
+        )
     given = {"all": formula} if isinstance(formula, str) else dict(formula or {})
     for name in given:
         require_known(name, [*parameters, "all"], "parameter in formula")
@@ -65,7 +69,7 @@ class Design:
     @classmethod
     def build(cls, lanes: Lanes, by: Sequence[str], formulas: Mapping[str, Formula]) -> "Design":
         """Collect the design's columns, one row per unit, and check that the data identify each term."""
-        by = list(dict.fromkeys([*by, *(() if formulas else lanes.within)]))
+        by = list(by)
         named = dict.fromkeys([*by, *(column for f in formulas.values() for column in f.columns)])
         frame = pd.DataFrame({column: lanes.unit_values(column) for column in named}, index=lanes.units)
         frame = frame.reset_index(drop=True)

@@ -19,7 +19,7 @@ from hierq.engine.gradient_kernel import likelihood
 from hierq.engine.lanes import Window
 from hierq.learners import Learner, get_learner
 from hierq.progress import progress_bar
-from hierq.trials.table import as_list
+from hierq.trials.headers import column_names
 
 
 def fit(
@@ -107,9 +107,9 @@ def fit(
     seed = secrets.randbits(31) if random_seed is None else random_seed
     options = Options(seed, draws, tune, chains, cores, target_accept, nuts_sampler)
     settings = Settings(
-        by=as_list(by or []),
+        by=column_names(by, "by"),
         formula=dict(formula) if isinstance(formula, Mapping) else formula,
-        within=as_list(within or []),
+        within=column_names(within, "within"),
         window=window,
         carry_over=bool(carry_over),
         outcome_scale=outcome_scale,

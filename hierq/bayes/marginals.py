@@ -18,7 +18,7 @@ def interval(draws: np.ndarray, prob: float) -> np.ndarray:
 
     It equals ArviZ's, which loops in Python and so is too slow for a value on every trial.
     """
-    if not 0 < prob < 1:
+    if not isinstance(prob, float | np.floating) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     ordered = np.moveaxis(draws.reshape(-1, *draws.shape[2:]), 0, -1).copy()
     ordered.sort()
@@ -99,10 +99,10 @@ class Marginals:
         return first - sum(second)
 
     def effect_size(self, expression: str, settings: list[dict[str, Any]]) -> float:
-        """The link-scale difference in units of the pooled sd; NaN where the scales are not comparable."""
+        """The link-scale difference in units of the pooled sd; NaN for one value, or across different scales."""
         names = self.terms(expression)
         scales = {(p.lower, p.upper, p.link) for p in map(self.problem.learner.parameters.__getitem__, names)}
-        if len(scales) > 1 or not self.problem.pooled:
+        if len(scales) > 1 or len(names) * len(settings) == 1 or not self.problem.pooled:
             return np.nan
         sd = np.sqrt(np.mean([self.sd(name, setting) ** 2 for name in names for setting in settings], axis=0))
         # The median, since an sd near 0 makes the ratio heavy-tailed.

@@ -110,6 +110,10 @@ class Problem:
                 f"{len(self.lanes.units)} subjects (or visits) with {len(learner.parameters)} parameters pass the "
                 f"limit of {MAX_SUBJECT_VALUES:,} subject-level values. Fit a subset, or use fit_grid."
             )
+        if len(formulas) < len(learner.parameters):
+            # Parameters without a formula get a mean for each within-subject level, unless it is a covariate.
+            covariates = [c for c in in_formulas if table[c].dtype.kind in "iuf" and table[c].nunique() > 2]
+            by = list(dict.fromkeys([*by, *(column for column in within if column not in covariates)]))
         self.design = Design.build(self.lanes, by, formulas)
         self.pooled = settings.pooling == "partial"
         self.repeated = self.pooled and len(self.lanes.units) > len(self.lanes.subjects)

@@ -175,10 +175,13 @@ class Fit(Result):
         for expression in [parameter] if parameter else self.learner.parameters:
             for pair in self.pairs(expression, a, b, factor):
                 settings = [self.problem.design.locate(level) for level in pair]
-                row = describe(self.marginals.difference(expression, settings, quantity), prob, rope)
+                draws = self.marginals.difference(expression, settings, quantity)
+                row = describe(draws, prob, rope)
                 row["effect_size"] = self.marginals.effect_size(expression, settings)
                 labels = dict(zip("ab", [*map(tables.label, pair), ""], strict=False))
                 known = self._marked(row, expression, settings)
+                if np.abs(draws).max() < 1e-12:
+                    known = dict.fromkeys(row, np.nan) | {"note": tables.NOT_MODELLED}
                 rows.append({"parameter": expression, **labels, "quantity": quantity, **known})
         return self._flagged(pd.DataFrame(rows))
 
@@ -187,7 +190,9 @@ class Fit(Result):
     ) -> list[tuple[Any, ...]]:
         """The levels that `contrast` compares for these arguments."""
         two_parameters = len(self.marginals.terms(expression)) == 2
-        if a is not None or b is not None:
+        if a is None and b is not None:
+            raise InputError(f"The contrast is a - b, and a is missing. For {b!r} against 0, give it as a.")
+        if a is not None:
             return [tuple(level for level in (a, b) if level is not None)]
         found = self._levels(factor)
         if len(found) == 1 and not two_parameters:

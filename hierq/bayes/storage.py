@@ -13,6 +13,7 @@ import xarray as xr
 
 from hierq._version import __version__
 from hierq.bayes.options import Options
+from hierq.bayes.posterior import coordinates
 from hierq.bayes.problem import Problem, Settings
 from hierq.errors import InputError
 from hierq.learners import Learner
@@ -29,6 +30,7 @@ def write(path: str | os.PathLike[str], problem: Problem, options: Options, idat
         "settings": asdict(problem.settings),
         "options": asdict(options),
         "outcome_scale": problem.lanes.scale,
+        "categories": _categories(problem.lanes.table),
     }
     tree = idata.copy()
     tree["hierq"] = xr.Dataset(
@@ -59,19 +61,43 @@ def read(path: str | os.PathLike[str], learner: Learner | None) -> tuple[Problem
             f"{os.fspath(path)!r} has format {version}, from a newer hierq. Upgrade hierq to open it."
         )
     del tree["hierq"]
+    for name, dtype in description["categories"].items():
+        trials[name] = pd.Categorical.from_codes(trials[name], **dtype)
     problem = Problem(trials, restore(description["learner"], learner), Settings(**description["settings"]))
+    for dimension, labels in coordinates(problem).items():
+        stored = tree["posterior"].coords.get(dimension)
+        if stored is not None and list(map(str, stored.values)) != list(map(str, labels)):
+            raise InputError(
+                f"The draws in {os.fspath(path)!r} do not match its trials in {dimension!r}, so it was changed "
+                "after saving. Read the draws alone with xarray.load_datatree, or fit again."
+            )
     return problem, Options(**description["options"]), tree
 
 
 def _parquet(table: pd.DataFrame) -> bytes:
     def typed(values: Any) -> Any:
-        """Values that mix numbers and text have no Parquet type, so they are kept as text."""
+        """Values with no Parquet type, such as a mix of numbers and text, are kept as text."""
         try:
-            pyarrow.array(values, from_pandas=True)
+            pd.DataFrame({"values": values.to_numpy()}).to_parquet()
         except (pyarrow.ArrowException, OverflowError):
             return values.astype("str")
         return values
 
     table = table.rename(columns=str)
-    table = table.assign(**{name: typed(table[name]) for name in table if table[name].dtype.kind == "O"})
+    changed = {name: typed(table[name]) for name in table if table[name].dtype == object}
+    table = table.assign(**changed, **{name: table[name].cat.codes for name in _categories(table)})
     return (table if table.index.nlevels > 1 else table.set_axis(typed(table.index))).to_parquet()
+
+
+def _categories(table: pd.DataFrame) -> dict[str, Any]:
+    """Parquet would lose the order of categories that are not text, and draws are stored in that order."""
+    return {
+        str(name): {
+            "categories": [
+                v if isinstance(v, int | float) else str(v) for v in column.cat.categories.tolist()
+            ],
+            "ordered": column.cat.ordered,
+        }
+        for name, column in table.items()
+        if column.dtype == "category"
+    }

@@ -13,6 +13,7 @@ from hierq.bayes.marginals import Marginals, describe, interval
 from hierq.bayes.problem import Problem
 
 NOT_INFORMED = "not informed by any trial"
+NOT_MODELLED = "equal by the model's design"
 
 
 def label(level: Any) -> str:
@@ -34,6 +35,7 @@ def groups(
 ) -> pd.DataFrame:
     """One row per parameter and group."""
     design, posterior = marginals.problem.design, marginals.idata["posterior"]
+    lanes = marginals.problem.lanes
     known, parts = informed.groupby(design.group_of_unit).any(), {}
     for name in informed:
         columns: dict[str, Any] = {}
@@ -46,7 +48,7 @@ def groups(
             if f"{name}_{suffix}" in posterior:
                 columns |= _estimates(column, posterior[f"{name}_{suffix}"].values, known[name], prob)
         columns["n_subjects"] = (
-            pd.Series(marginals.problem.lanes.subject_of_unit).groupby(design.group_of_unit).nunique()
+            pd.Series(lanes.subject_of_unit).where(lanes.n_trials > 0).groupby(design.group_of_unit).nunique()
         )
         part = pd.DataFrame(columns).set_axis(design.groups).join(diagnostics.groups.loc[f"{name}_group"])
         parts[name] = part.assign(note=np.where(known[name], "", NOT_INFORMED))

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import hierq as hq
 from hierq.cli import options
@@ -27,6 +28,13 @@ class _Command(click.Command):
         files = ctx.params["files"]
         ctx.params["saved"] = tuple(filter(_is_saved_fit, files))
         ctx.params["files"] = tuple(file for file in files if not _is_saved_fit(file))
+        if not ctx.params["files"]:
+            for option in self.params:
+                given = ctx.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+                if given and option.name not in ("files", "criterion", "unit", "cores", "out"):
+                    raise click.UsageError(
+                        f"{option.opts[0]} applies to new fits of a file of trials, not to saved ones."
+                    )
         return super().invoke(ctx)
 
 
@@ -62,7 +70,10 @@ def compare(
     for name, model in models.items():
         click.echo(f"Fitting {name}", err=True)
         held = {parameter: value for parameter, value in fixed.items() if parameter in model.parameters}
-        fits[f"{name} (new)" if name in fits else name] = hq.fit(trials, model, fixed=held, **settings)
+        fits[f"{name} (new)" if name in fits else name] = result = hq.fit(
+            trials, model, fixed=held, **settings
+        )
+        click.echo(f"Wrote {result.save(out / f'fit-{model.name}.nc')}", err=True)
     ranking = hq.compare(fits, criterion, unit, cores=settings["cores"])
     side_by_side = hq.criteria(fits, unit=unit, cores=settings["cores"])
     options.write_tables(out, {"compare": ranking, "criteria": side_by_side})

@@ -22,6 +22,8 @@ def _priors(ctx: click.Context, param: click.Parameter, items: Iterable[str]) ->
     found: dict[str, dict[str, Any]] = {}
     for key, value in pairs(ctx, param, items).items():
         name, _, role = key.partition(".")
+        if role == "bounds":
+            raise click.BadParameter(f"Give the bounds one by one: {name}.lower=0 and {name}.upper=0.5.")
         bound = role in ("lower", "upper")
         found.setdefault(name, {})[role] = NUMBER(value, param, ctx) if bound else value
     return found

@@ -17,11 +17,11 @@ from hierq.display import Result
 from hierq.engine import stepper
 from hierq.engine.lanes import Lanes
 from hierq.engine.simulation import Game
-from hierq.errors import require_known, whole_number
+from hierq.errors import require_known, require_result, whole_number
 from hierq.learners import Learner, get_learner
 from hierq.mle.grid import GridFit
 from hierq.task.feedback import Rates
-from hierq.trials.table import as_list
+from hierq.trials.headers import column_names
 
 _KINDS = {
     "posterior": "Posterior predictive check: the model replays whole runs, making its own choices",
@@ -108,6 +108,7 @@ def predictive_check(
     -------
     PredictiveCheck
     """
+    require_result(fit, Fit, GridFit)
     require_known(kind, ["posterior", "one-step", *(["prior"] if isinstance(fit, Fit) else [])], "kind")
     draws, rng = whole_number(draws, "draws", 2), np.random.default_rng(random_seed)
     if isinstance(fit, GridFit):
@@ -120,7 +121,7 @@ def predictive_check(
     design = (
         fit.problem.design
         if isinstance(fit, Fit) and by is None
-        else Design.build(fit.lanes, as_list(by or []), {})
+        else Design.build(fit.lanes, column_names(by, "by") or fit.lanes.within, {})
     )
     return _check(
         fit.learner, fit.lanes, design, values[np.arange(draws) % len(values)], kind, rates, prob, rng
@@ -151,7 +152,7 @@ def prior_predictive_check(
     -------
     PredictiveCheck
     """
-    problem = Problem(trials, get_learner(learner, priors=priors), Settings(by=as_list(by or [])))
+    problem = Problem(trials, get_learner(learner, priors=priors), Settings(by=column_names(by, "by")))
     rng = np.random.default_rng(random_seed)
     values = _prior_values(problem, whole_number(draws, "draws", 2), rng)
     return _check(problem.learner, problem.lanes, problem.design, values, "prior", rates, prob, rng)

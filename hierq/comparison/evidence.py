@@ -54,10 +54,12 @@ def _from_fits(fits: dict[Any, Any], kind: str) -> pd.DataFrame:
 
         for fit in fits.values():
             fit.warn_unless_converged()
-        return pd.DataFrame(
-            {n: elpd(f, "loo", "subject", progressbar=True).subjects["elpd"] for n, f in fits.items()}
-        )
-    return pd.DataFrame({name: fit.log_evidence(kind) for name, fit in fits.items()})
+        found = {n: elpd(f, "loo", "subject", progressbar=True).subjects["elpd"] for n, f in fits.items()}
+    else:
+        found = {name: fit.log_evidence(kind) for name, fit in fits.items()}
+    # Subject 7 of a DataFrame is subject "7" of the same data read from a file.
+    labels = {str(label): label for label in next(iter(found.values())).index}
+    return pd.DataFrame({n: v.rename(lambda label: labels.get(str(label), label)) for n, v in found.items()})
 
 
 def evidence_table(source: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:

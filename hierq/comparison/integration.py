@@ -19,7 +19,7 @@ from hierq.engine.points_kernel import PointLikelihood
 BATCHES = 4
 MOST_DRAWS = 4000
 # Per batch, for up to five dimensions: points evaluated, and points kept by resampling.
-_POINTS, _KEPT, _SERVED = 3072, 384, 24
+_POINTS, _KEPT, _SERVED = 3072, 384, 64
 _CENTRES, _WIDE_SHARE, _WIDE_DF = 96, 0.25, 4
 # Fixed points cannot resolve a population whose sd is far below the uncertainty about it, so such draws are
 # widened to this share of that uncertainty. The change is small beside the posterior spread by construction.
@@ -116,7 +116,7 @@ class Integrator:
             batches.append(
                 log_weight.max() + top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=1))
             )
-            served = np.concatenate([even, np.argsort(np.max(batches, axis=0))[:_SERVED]])
+            served = np.concatenate([even, np.argsort(np.max(batches, axis=0))[: _SERVED // 2]])
         return np.array(batches[1:])
 
 

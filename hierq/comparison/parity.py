@@ -46,6 +46,29 @@ class Parity(Result):
         ]
 
 
+def require_same_model(fit: Fit, grid: GridFit) -> None:
+    """Refuse a grid whose likelihood is not the fit's."""
+    if (fit.learner.name, fit.learner.fixed) != (grid.learner.name, grid.learner.fixed):
+        raise InputError(
+            f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, "
+            "or they fix different values. Use one learner."
+        )
+    ours, theirs = (
+        (
+            r.fingerprint,
+            list(map(str, r.lanes.units)),
+            r.lanes.scale,
+            len(r.lanes.rows),
+            len(set(r.lanes.lane)),
+        )
+        for r in (fit, grid)
+    )
+    if ours != theirs:
+        raise InputError(
+            "The fit and the grid differ in trials, window, carry_over, outcome_scale or within=. Use the same."
+        )
+
+
 def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
     """Set a hierarchical fit beside the grid fit of the same learner and trials.
 
@@ -64,18 +87,8 @@ def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
     """
     if not (isinstance(fit, Fit) and isinstance(grid, GridFit)):
         raise InputError("parity takes a hierarchical fit and then a grid fit: parity(fit, grid).")
-    if (fit.learner.name, fit.learner.fixed) != (grid.learner.name, grid.learner.fixed):
-        raise InputError(
-            f"The fit is of {fit.learner.name!r} and the grid of {grid.learner.name!r}, "
-            "or they fix different values. Use one learner."
-        )
+    require_same_model(fit, grid)
     lanes, names = fit.lanes, list(fit.learner.parameters)
-    same_units = list(map(str, lanes.units)) == list(map(str, grid.lanes.units))
-    if fit.fingerprint != grid.fingerprint or not same_units or lanes.scale != grid.lanes.scale:
-        raise InputError(
-            "The fit and the grid differ in trials, window, outcome_scale or within=. Use the same."
-        )
-
     design, posterior = fit.problem.design, fit.subjects(prob)
     estimates = grid.estimates.set_axis(lanes.units)
     at_means = stepper.pointwise(fit.learner, lanes, fit.values().mean(axis=0)[None])[0]

@@ -12,7 +12,7 @@ from hierq.bayes.results import Fit
 from hierq.comparison.integration import BATCHES, MOST_DRAWS, Integrator, Population
 from hierq.engine import stepper
 from hierq.engine.parallel import each
-from hierq.errors import InputError, require_known
+from hierq.errors import InputError, require_known, require_result
 from hierq.progress import progress_bar
 
 PARETO_K_LIMIT = 0.7
@@ -224,6 +224,7 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
     -------
     xarray.DataTree
     """
+    require_result(fit, Fit)
     require_known(unit, ["trial", "subject"], "unit")
     chains, length = (fit.idata["posterior"].sizes[dim] for dim in ("chain", "draw"))
     length_kept = min(length, draws or length, MOST_DRAWS // chains if unit == "subject" else length)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from hierq.bayes.results import Fit
 from hierq.comparison.evidence import require_same_data
+from hierq.comparison.parity import require_same_model
 from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
 from hierq.comparison.selection import bms
 from hierq.errors import ConvergenceWarning, InputError, listing
@@ -184,11 +185,10 @@ def criteria(
                 add(name, {}, f"not computed; pass grids=. {error}", "none")
     if grids is not None:
         _require_fits(grids, GridFit, "hierq.fit_grid")
-        if {n: g.learner.name for n, g in grids.items()} != {n: f.learner.name for n, f in fits.items()}:
-            raise InputError(
-                f"grids needs a grid fit of the same learner under each of the names {listing(fits)}."
-            )
-        require_same_data({**fits, **{f"the grid of {name}": grid for name, grid in grids.items()}})
+        if set(grids) != set(fits):
+            raise InputError(f"grids needs a grid fit under each of the names {listing(fits)}.")
+        for name, fit in fits.items():
+            require_same_model(fit, grids[name])
         for kind in ("aic", "bic"):
             table = _ranking(
                 pd.DataFrame({name: g.log_evidence(kind).rename(str) for name, g in grids.items()})

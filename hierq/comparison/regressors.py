@@ -6,7 +6,7 @@ import pandas as pd
 from hierq.bayes.marginals import interval
 from hierq.bayes.results import Fit
 from hierq.engine import stepper
-from hierq.errors import whole_number
+from hierq.errors import require_result, whole_number
 from hierq.mle.grid import GridFit
 
 
@@ -34,6 +34,7 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
     """
     from scipy.special import expit
 
+    require_result(fit, Fit, GridFit)
     lanes, graph = fit.lanes, fit.learner.graph
     on_grid = isinstance(fit, GridFit)
     values = fit.values(whole_number(draws, "draws", 2))

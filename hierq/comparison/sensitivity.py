@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hierq.bayes.results import Fit
-from hierq.bayes.tables import label
 from hierq.engine.points_kernel import PointLikelihood
+from hierq.errors import require_result
 
 _POWERS = (0.99, 1.01)
 _THRESHOLD = 0.05
@@ -46,13 +46,12 @@ def prior_sensitivity(
 
     from hierq.bayes.prior import top_level_log_prior
 
+    require_result(fit, Fit)
     design = fit.problem.design
-    alone = a is None and b is None and len(design.groups) == 1
-    pairs = [(design.groups[0],)] if alone else fit.pairs(parameter, a, b, factor)
-    contrasts = [
-        fit.marginals.difference(parameter, [design.locate(x) for x in pair], quantity) for pair in pairs
-    ]
-    fit.warn_unless_converged()
+    if a is None and b is None and len(design.groups) == 1:
+        a = design.groups[0]
+    table = fit.contrast(parameter, a, b, factor=factor, quantity=quantity)
+    pairs = fit.pairs(parameter, a, b, factor)
     values, evaluate = fit.values(), PointLikelihood(fit.learner, fit.lanes)
     log_prior, log_likelihood = (
         top_level_log_prior(fit.problem, fit.idata["posterior"]),
@@ -66,26 +65,26 @@ def prior_sensitivity(
         found = np.exp(array_stats.power_scale_lw(component.ravel(), alpha=power))
         return (found / found.sum()).reshape(log_prior.shape)
 
-    rows = []
-    for pair, draws in zip(pairs, contrasts, strict=True):
-        row: dict[str, Any] = {
-            "parameter": parameter,
-            **dict(zip("ab", [*map(label, pair), ""], strict=False)),
-        }
-        row |= {"mean": draws.mean()}
-        row |= {
-            f"mean_{name}": (weights(log_prior, power) * draws).sum()
-            for name, power in (("weaker", 0.8), ("stronger", 1.25))
-        }
-        for name, component in (("prior", log_prior), ("likelihood", log_likelihood)):
-            lower, upper = (weights(component, power) for power in _POWERS)
-            row[name] = float(array_stats.power_scale_sense(draws, lower, upper, *_POWERS))
+    def sensitivity(draws: np.ndarray, component: np.ndarray) -> float:
+        lower, upper = (weights(component, power) for power in _POWERS)
+        return float(array_stats.power_scale_sense(draws, lower, upper, *_POWERS))
+
+    def judge(pair: tuple[Any, ...]) -> dict[str, Any]:
+        draws = fit.marginals.difference(parameter, [design.locate(level) for level in pair], quantity)
+        prior, likelihood = sensitivity(draws, log_prior), sensitivity(draws, log_likelihood)
         conflict = (
-            "possible prior-data conflict"
-            if row["likelihood"] > _THRESHOLD
-            else "strong prior, weak likelihood"
+            "possible prior-data conflict" if likelihood > _THRESHOLD else "strong prior, weak likelihood"
         )
-        rows.append(
-            row | {"diagnosis": conflict if row["prior"] > _THRESHOLD else "not sensitive to the priors"}
-        )
-    return pd.DataFrame(rows).assign(converged=fit.diagnostics.converged)
+        return {
+            "mean_weaker": (weights(log_prior, 0.8) * draws).sum(),
+            "mean_stronger": (weights(log_prior, 1.25) * draws).sum(),
+            "prior": prior,
+            "likelihood": likelihood,
+            "diagnosis": conflict if prior > _THRESHOLD else "not sensitive to the priors",
+        }
+
+    rows = [
+        {"diagnosis": note} if note else judge(pair) for pair, note in zip(pairs, table["note"], strict=True)
+    ]
+    judged = pd.DataFrame(rows, columns=["mean_weaker", "mean_stronger", "prior", "likelihood", "diagnosis"])
+    return pd.concat([table[["parameter", "a", "b", "mean"]], judged, table["converged"]], axis=1)

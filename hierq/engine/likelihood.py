@@ -11,7 +11,7 @@ from hierq.engine.lanes import Lanes, Window, encode
 from hierq.errors import InputError, listing
 from hierq.learners import Learner, get_learner
 from hierq.trials import as_trials
-from hierq.trials.table import as_list
+from hierq.trials.headers import column_names
 
 
 def log_likelihood(
@@ -52,7 +52,7 @@ def log_likelihood(
     >>> hq.log_likelihood(trials, "q", {"alpha": 0.0, "temperature": 1.0}).iloc[0].round(2)
     np.float64(-110.9)
     """
-    model, within = get_learner(learner), as_list(within)
+    model, within = get_learner(learner), column_names(within, "within")
     table = as_trials(trials, within=within, outcome_scale=outcome_scale)
     lanes = encode(table, model, within=within, window=window, carry_over=carry_over)
     values = parameter_values(parameters, model, lanes)

@@ -16,7 +16,7 @@ from hierq.learners import Learner, get_learner
 from hierq.task.design import make_task
 from hierq.task.feedback import Feedback, Rates, feedback
 from hierq.trials import as_trials
-from hierq.trials.table import as_list
+from hierq.trials.headers import column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,8 @@ class Game:
             raise InputError(
                 f"The task lacks {listing(absent)}. Give a table from make_task, or recorded trials."
             )
+        if rates is not None:
+            raise InputError("This task has its own schedule of outcomes. rates= is for recorded trials.")
         known = task[["outcome_A", "outcome_B"]].to_numpy(float)
         # A stand-in run, which takes the larger outcome, makes the schedule a trials table.
         b = np.abs(known[:, 1]) > np.abs(known[:, 0])
@@ -154,7 +156,7 @@ def simulate(
             )
             subjects = list(dict.fromkeys(subjects))
         task = make_task(subjects, task, random_seed=rng)
-    game = Game.of(model, task, as_list(within), carry_over, rates)
+    game = Game.of(model, task, column_names(within, "within"), carry_over, rates)
     values = parameter_values(parameters, model, game.lanes)
     for j, name in enumerate(model.parameters):
         kinds = game.lanes.fields["valence"][np.isnan(values[game.lanes.unit, j])]

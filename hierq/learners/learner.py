@@ -86,6 +86,8 @@ class Learner(Result):
         """A copy with some parameters held at the given natural-scale values."""
         if not values:
             return self
+        if not isinstance(values, Mapping):
+            raise InputError("fixed= takes a value for each name, such as {'temperature': 0.3}.")
         for name, value in values.items():
             require_known(name, self.parameters, f"parameter of {self.name!r} to fix")
             self.check_values(name, [value])

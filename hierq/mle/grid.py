@@ -16,7 +16,7 @@ from hierq.errors import InputError, require_known
 from hierq.learners import Learner, get_learner
 from hierq.mle.search import MAX_TABLE, Search
 from hierq.trials import as_trials
-from hierq.trials.table import as_list
+from hierq.trials.headers import column_names
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,9 +92,11 @@ class GridFit(Result):
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The mean, sd, standard error and count of each estimate and measure of fit, within levels of `by`."""
         columns = [*self.learner.parameters, "nll", "p_choice", "aic", "bic"]
-        keys = [self.lanes.unit_values(column) for column in as_list(by or [])]
-        grouped = self.estimates[columns].groupby(
-            keys or pd.Series("all", self.estimates.index, name="group"), dropna=False
+        keys = [self.lanes.unit_values(column) for column in column_names(by, "by")]
+        grouped = (
+            self.estimates[columns]
+            .where(self.estimates["n_trials"] > 0)
+            .groupby(keys or pd.Series("all", self.estimates.index, name="group"), dropna=False)
         )
         parts = {
             column: grouped[column].agg(mean="mean", sd="std", sem="sem", n="count") for column in columns
@@ -155,7 +157,7 @@ def fit_grid(
     (87, 11)
     """
     model = get_learner(learner, fixed=fixed)
-    table = as_trials(trials, within=as_list(within or []), outcome_scale=outcome_scale)
+    table = as_trials(trials, within=column_names(within, "within"), outcome_scale=outcome_scale)
     require_no_feedback(table, model)
     lanes = encode(table, model, within=table.attrs.get("within", ()), window=window, carry_over=carry_over)
     return search_grid(model, lanes, grid, refine=refine, cores=cores, progressbar=progressbar)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from hierq.bayes.marginals import interval
 from hierq.bayes.results import Fit
+from hierq.bayes.tables import NOT_MODELLED
 from hierq.behaviour.tables import Columns, names
 from hierq.errors import InputError, require_known
 from hierq.plots import marks
@@ -137,7 +138,7 @@ def contrasts(
         for found in table.to_dict("records"):
             row, left = rows.index((found["a"], found["b"])), colour.get(found["a"], INK)
             if np.isnan(found["mean"]):
-                marks.absent(ax, row)
+                marks.absent(ax, row, "equal by design" if found["note"] == NOT_MODELLED else "not informed")
                 continue
             right = colour.get(found["b"], GREY) if found["b"] else left
             ax.plot([found["hdi_low"], found["hdi_high"]], [row, row], color=INK, lw=1.2)

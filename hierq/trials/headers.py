@@ -88,3 +88,14 @@ def own_name(name: Any) -> Any:
 def header_score(cells: Iterable[object], expected: Collection[str]) -> int:
     """Count the expected names in a row, to find the header under any title rows."""
     return len({header_key(cell) for cell in cells}.intersection(map(header_key, expected)))
+
+
+def column_names(given: Any, option: str) -> list[Any]:
+    """Read an argument that is None, one column's name, or a list or tuple of names."""
+    if isinstance(given, pd.Series | pd.DataFrame):
+        raise InputError(
+            f"{option}= takes column names. Add the values to the trials as a column, and name it."
+        )
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
