@@ -22,7 +22,7 @@ lint: .venv/ready
 
 # Run the notebooks and store their outputs. The McCoy one downloads its data unless HIERQ_DATA_DIR is set.
 notebooks: .venv/ready
-	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+	PATH="$(CURDIR)/$(BIN):$$PATH" python notebooks/refresh.py
 
 .venv/ready: pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "hierq needs Python 3.12 or later: make PYTHON=/path/to/python"; exit 1; }

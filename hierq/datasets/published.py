@@ -1,12 +1,12 @@
 """Other researchers' public data, fetched from pinned commits and returned as trials tables."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import platformdirs
-import pooch
 
 from hierq.errors import InputError
 from hierq.trials import read_trials
@@ -109,6 +109,10 @@ def _finish(table: pd.DataFrame, file: _File) -> pd.DataFrame:
 
 
 def _fetch(file: _File) -> Path:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # from tqdm, in notebooks without widgets
+        import pooch
+
     if folder := os.environ.get("HIERQ_DATA_DIR"):
         # Never through pooch, which would replace a file of the user's that failed the checksum.
         path = Path(folder).expanduser() / file.name
