@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -66,6 +67,7 @@ if __name__ == "__main__":
     growth = memory()
     ratios = [
         cost("Calibration, 8 x 80", calibration),
+        cost("Power, 36 x 160", partial(power, grid=False)),
         cost("Power, 36 x 160, with the grid", power),
         cost("Recovery, 72 x 160, with the grid", recovery),
     ]

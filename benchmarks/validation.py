@@ -1,4 +1,4 @@
-"""The long simulation studies behind docs/studies.md. They take about half an hour of one core.
+"""The long simulation studies behind docs/studies.md. They take about 35 minutes of one core.
 
     python benchmarks/validation.py [STUDY ...] [--folder DIR] [--cores N] [--replicates N] [--seed N]
 
@@ -66,9 +66,13 @@ def power_2013(replicates=50, **run):
     print(hq.studies.power("r0", "r0", 0.3, cohort, null=False, replicates=replicates, **SHORT, **run))
 
 
-def mimicry(replicates=30, **run):
-    cohort = Cohort(36, means={"trace_weight": 0.5})
+def mimicry(replicates=30, weight=0.5, **run):
+    cohort = Cohort(36, means={"trace_weight": weight})
     print(hq.studies.mimicry(PERSEVERATING, "r0_split", cohort, replicates=replicates, **SHORT, **run))
+
+
+def mimicry_strong(replicates=12, **run):
+    mimicry(replicates, 1.5, **run)
 
 
 def mimicry_control(replicates=20, **run):
@@ -83,7 +87,16 @@ def mimicry_control(replicates=20, **run):
 
 STUDIES = {
     study.__name__: study
-    for study in (calibration, recovery, false_positives, power_2015, power_2013, mimicry, mimicry_control)
+    for study in (
+        calibration,
+        recovery,
+        false_positives,
+        power_2015,
+        power_2013,
+        mimicry,
+        mimicry_strong,
+        mimicry_control,
+    )
 }
 
 if __name__ == "__main__":
