@@ -106,6 +106,7 @@ def test_failures_are_counted_shown_and_tried_again(tmp_path, monkeypatch, refer
         study(2)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_the_number_of_workers(reference):
     pd.testing.assert_frame_equal(study(3, cores=2).rows, reference.rows, check_exact=True)
 
