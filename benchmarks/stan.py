@@ -64,7 +64,7 @@ def run_stan(program, trials, folder, seed, warmup):
 @click.command()
 @click.argument("program", type=click.Path(exists=True))
 @click.option("--seed", default=101)
-@click.option("--warmup", default=500, help="Stan's default of 1000 would lower its rate.")
+@click.option("--warmup", default=400, help="Stan's default of 1000 would lower its rate.")
 def main(program, seed, warmup):
     logging.getLogger("cmdstanpy").disabled = True
     trials = hq.datasets.trial_order(seed)
