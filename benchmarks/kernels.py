@@ -1,5 +1,6 @@
 """The kernels beside their peers: the gradient's growth, the docs' own learner, and the grid against NumPy."""
 
+import contextlib
 import sys
 import time
 import timeit
@@ -57,7 +58,8 @@ def main():
             }
         ).round(1)
     )
-    own, trials = run_page("docs/learners.md")["pearce_hall"], cohort(72)
+    with contextlib.redirect_stdout(None):
+        own, trials = run_page("docs/learners.md")["pearce_hall"], cohort(72)
     print(f"The docs' own learner: {gradient_time(own, trials) / rows[72]:.2f} x r0_split's gradient time")
 
     hq.fit_grid(cohort(1))

@@ -36,6 +36,8 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
         sampler = _sampler(options)(problem, options, progress)
         draws = sampler.draw(options.draws or FIRST_DRAWS, 1)
         most_stored = min(MOST_STORED_DRAWS, _STORED_BYTES / draw_bytes)
+        # However large the study, it may run about four times as long as its first draws took.
+        most_steps = max(MOST_WORK / len(problem.lanes.observed), 4.5 * draws.statistics["n_steps"].sum())
         thin, restarts, discarded_steps = 1, 0, 0
         while True:
             progress("Checking convergence", 1, 1)
@@ -43,8 +45,7 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
             idata.posterior.attrs |= {"thin": thin, "restarts": restarts}
             diagnostics = diagnose(idata, list(problem.learner.parameters))
             steps = draws.statistics["n_steps"].sum()
-            too_much = (discarded_steps + 2 * steps) * len(problem.lanes.observed) > MOST_WORK
-            if options.draws or diagnostics.converged or too_much:
+            if options.draws or diagnostics.converged or discarded_steps + 2 * steps > most_steps:
                 return idata, diagnostics
             if diagnostics.divergences and restarts < MOST_RESTARTS:
                 sampler.take_smaller_steps()
