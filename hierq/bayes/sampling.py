@@ -16,7 +16,7 @@ from hierq.errors import InputError
 FIRST_DRAWS = 1000
 MOST_STORED_DRAWS = 4000
 MOST_ITERATIONS = 32_000
-# Counted in trials times gradients rather than in seconds, so that a seed gives the same fit on any machine.
+# Counted in trials times gradients rather than in seconds, so that a busy machine gives the same fit.
 MOST_WORK = 1e11
 MOST_RESTARTS = 4
 _STORED_BYTES = 300e6

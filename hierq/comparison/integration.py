@@ -101,9 +101,11 @@ class Integrator:
                 [parameters[k % len(parameters)].natural(x[:, k] + centre[k]) for k in range(size)]
             )
             log_weight = np.nan_to_num(self.evaluate.of_subject(subject, natural), nan=-np.inf) - log_proposal
-            # Most points carry little weight under any draw, so keep few, in proportion to their weight.
+            # Most points carry little weight under any draw, so keep few. Choosing them by their root mean
+            # square weight gives the least variance over draws, those with a narrow population included.
             features = _features(x).astype(np.float32)
-            share = softmax(coefficients[served] @ features + log_weight, axis=1).mean(axis=0)
+            share = np.linalg.norm(softmax(coefficients[served] @ features + log_weight, axis=1), axis=0)
+            share /= share.sum()
             n_kept = round(_KEPT * effort)
             picks = np.searchsorted(share.cumsum(), (np.arange(n_kept) + rng.random()) / n_kept)
             kept, count = np.unique(np.minimum(picks, len(x) - 1), return_counts=True)
