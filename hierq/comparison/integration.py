@@ -89,8 +89,8 @@ class Integrator:
 
         mean, covariance = (population or self.population).moments(units)
         coefficients = _log_normal_coefficients(mean - centre, covariance).astype(np.float32)
-        # Resampling serves these draws: an even sample, then also those under which the subject is least likely,
-        # since they weigh most in LOO.
+        # Resampling serves these draws: an even sample, then also those under which any batch found the subject
+        # least likely. Either they weigh most in LOO, or that batch had too few points near them.
         served = even = np.linspace(0, len(mean) - 1, _SERVED).astype(int)
         most_effort = min(4, -(-size // 5))
         batches = []
@@ -118,7 +118,7 @@ class Integrator:
             batches.append(
                 log_weight.max() + top.astype(float) + np.log(np.exp(terms, out=terms).sum(axis=1))
             )
-            served = np.concatenate([even, np.argsort(np.max(batches, axis=0))[: _SERVED // 2]])
+            served = np.concatenate([even, np.argsort(np.min(batches, axis=0))[: _SERVED // 2]])
         return np.array(batches[1:])
 
 
