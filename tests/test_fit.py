@@ -18,6 +18,7 @@ from scipy.special import expit, ndtr
 import hierq as hq
 from hierq.bayes import density, sampling
 from hierq.bayes.marginals import interval
+from hierq.bayes.options import Options
 
 quiet = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 QUICK = {"draws": 40, "tune": 40, "chains": 2, "random_seed": 1}
@@ -257,3 +258,9 @@ def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, trials, nuts_sampler):
     idle = time.process_time()
     time.sleep(0.3)
     assert time.process_time() - idle < 0.15, "the chains are still running"
+
+
+def test_only_the_default_sampler_lowers_its_acceptance_in_large_studies():
+    assert [Options(1).acceptance(n) for n in (1, 100, 720, 5000)] == [0.8, 0.8, 0.55, 0.55]
+    assert Options(1, target_accept=0.9).acceptance(720) == 0.9
+    assert Options(1, nuts_sampler="nutpie").acceptance(720) == 0.8

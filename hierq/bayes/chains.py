@@ -43,7 +43,7 @@ class Nutpie:
     def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
         self.options, self.progress = options, progress
         self.rng = np.random.default_rng(options.random_seed)
-        self.target_accept = options.target_accept
+        self.target_accept = options.acceptance(len(problem.lanes.units))
         n_values, kernel = len(problem.data["blank"]), likelihood(problem.learner, problem.lanes)
         centre = [p.prior("mean").location for p in problem.learner.parameters.values()]
         self.density: Density = density(problem, kernel, np.ones(n_values), np.resize(centre, n_values))

@@ -41,7 +41,7 @@ def fit(
     tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
-    target_accept: float = 0.8,
+    target_accept: float | None = None,
     nuts_sampler: str | None = None,
     random_seed: int | None = None,
     progressbar: bool = True,
@@ -79,8 +79,10 @@ def fit(
         What outcomes are divided by. By default the table's largest absolute outcome.
     draws : int, optional
         Draws per chain. By default, as many as convergence takes.
-    tune, chains, cores, target_accept
+    tune, chains, cores
         As in `pymc.sample`. The result does not depend on `cores`.
+    target_accept : float, optional
+        As in `pymc.sample`: 0.8, which the default sampler lowers from 100 subjects on, to 0.55 at 700.
     nuts_sampler : {None, "nutpie", "numpyro"}
         By default nutpie warms up on the compiled kernel, and the draws then alternate Hamiltonian moves with
         subject-level jumps. ``"nutpie"`` is NUTS throughout; ``"numpyro"`` runs the scan under JAX.

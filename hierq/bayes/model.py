@@ -45,7 +45,7 @@ class NumPyro:
     def __init__(self, problem: Problem, options: Options, progress: Callable[[str, int, int], None]) -> None:
         self.problem, self.options, self.model = problem, options, build_model(problem)
         self.rng = np.random.default_rng(options.random_seed)
-        self.target_accept, self.progress = options.target_accept, progress
+        self.target_accept, self.progress = options.acceptance(len(problem.lanes.units)), progress
 
     def draw(self, n: int, thin: int) -> Draws:
         """`n` more draws of each chain."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from hierq.engine.parallel import thread_count
 from hierq.errors import InputError, require_known, whole_number
 
@@ -15,7 +17,7 @@ class Options:
     tune: int | None = None
     chains: int = 4
     cores: int | None = None
-    target_accept: float = 0.8
+    target_accept: float | None = None
     nuts_sampler: str | None = None
 
     def __post_init__(self) -> None:
@@ -24,10 +26,19 @@ class Options:
                 object.__setattr__(self, name, whole_number(getattr(self, name), name, least))
         if self.chains == 1 and self.draws is None:
             raise InputError("Convergence cannot be judged from one chain. Use chains=4, or give draws.")
-        if not 0 < self.target_accept < 1:
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if self.nuts_sampler is not None:
             require_known(self.nuts_sampler, ["nutpie", "numpyro"], "nuts_sampler")
+
+    def acceptance(self, n_units: int) -> float:
+        """The acceptance rate to tune for, in a study with this many sets of subject-level parameters."""
+        if self.target_accept is not None:
+            return self.target_accept
+        if self.nuts_sampler:
+            return 0.8
+        # The kink at PE = 0 makes energy errors grow with the study, and small steps then buy little.
+        return round(float(np.interp(np.log(n_units), np.log([100, 700]), [0.8, 0.55])), 2)
 
     @property
     def threads(self) -> int:

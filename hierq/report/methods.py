@@ -213,7 +213,8 @@ def _sampling(fit: Fit) -> str:
         words += f" (one iteration in {thin})"
     if options.tune is not None:
         words += f", after {options.tune:,} tuning iterations"
-    words += f", with target acceptance {options.target_accept:g} and random seed {options.random_seed}."
+    acceptance = options.acceptance(len(fit.lanes.units))
+    words += f", with target acceptance {acceptance:g} and random seed {options.random_seed}."
     if restarts := int(posterior.attrs.get("restarts", 0)):
         words += (
             f" After divergences, the draws were discarded and redrawn with smaller "

@@ -93,7 +93,7 @@ class Runner:
     draws: int | None = None
     tune: int | None = None
     chains: int = 4
-    target_accept: float = 0.8
+    target_accept: float | None = None
     nuts_sampler: str | None = None
     cores: int | None = None
     client: Any = None
