@@ -90,9 +90,9 @@ class PointLikelihood:
         `outer` is (parameter, point) and `inner` is (point, parameter), both on the natural scale.
         """
         lanes, inner = self.lanes, np.zeros((1, 0)) if inner is None else inner
-        out = np.zeros((len(inner), outer.shape[1]))
+        out = np.empty((len(inner), outer.shape[1]))
         if self.kernel is None:
-            return self._stepwise(at, outer, inner, out) if len(at) else out
+            return self._stepwise(at, outer, inner, out) if len(at) else np.zeros_like(out)
         starts = np.diff(lanes.lane[at], prepend=-1) != 0
         trials = np.column_stack(
             [lanes.sign[at], starts, *(lanes.fields[name][at] for name in self.graph.trial)]

@@ -15,7 +15,6 @@ _inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper
 
 # Adding this rounds to an integer and leaves that integer in the low bits.
 _ROUNDER = 1.5 * 2.0**52
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # (exp(r) - 1) / r for |r| <= log(2) / 2; the exp that it gives is within 1e-13 of the true one.
 _EXP = tuple(
@@ -67,13 +66,11 @@ def decay(x: float) -> float:
     """exp(x) for x up to 709, and about 1e-304 for any x below -700."""
     x = _where(x < -700.0, -700.0, x)
     shifted = x * (1 / math.log(2)) + _ROUNDER
-    k = shifted - _ROUNDER
-    r = x - k * _LN2_HIGH - k * _LN2_LOW
-    r2 = r * r
-    c = _EXP
-    even = c[0] + r2 * (c[2] + r2 * (c[4] + r2 * (c[6] + r2 * c[8])))
-    odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * c[7]))
-    return (1.0 + r * (even + r * odd)) * _as_float((_as_int(shifted) + 1023) << 52)
+    r, c = x - (shifted - _ROUNDER) * math.log(2), _EXP
+    tail = c[4] + r * (c[5] + r * (c[6] + r * (c[7] + r * c[8])))
+    return (1.0 + r * (c[0] + r * (c[1] + r * (c[2] + r * (c[3] + r * tail))))) * _as_float(
+        (_as_int(shifted) + 1023) << 52
+    )
 
 
 @_inline

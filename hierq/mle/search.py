@@ -21,6 +21,8 @@ MAX_TABLE = 20_000_000
 MAX_EVALUATIONS = 5e12
 # Points this far above the least negLLE add nothing to a sum of likelihoods.
 _NEGLIGIBLE = 45.0
+# This many rows of a table stay in the processor's cache.
+_CACHED_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,15 @@ class Surface:
     second: np.ndarray
 
     @cached_property
+    def _least(self) -> list[np.ndarray]:
+        # min(axis=1) is several times slower on such short rows.
+        tables = self.first, self.second
+        return [np.minimum.reduceat(t.ravel(), np.arange(0, t.size, t.shape[1])) for t in tables]
+
+    @cached_property
     def profile(self) -> np.ndarray:
         """The least negLLE at each shared point."""
-        return self.first.min(axis=1) + self.second.min(axis=1)
+        return np.add(*self._least)
 
     def best(self) -> tuple[dict[str, float], float, int]:
         """The chosen point, its negLLE, and how many grid points tie with it, itself included.
@@ -72,29 +80,31 @@ class Surface:
             found |= {name: self.axes[name][place] for name, place in zip(names, places, strict=True)}
         return {name: found[name] for name in self.axes if name in found}
 
-    def _weights(self) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-        """The shared points that matter, the likelihoods relative to each one's best, and each one's mass."""
+    def _relative(self, shared: np.ndarray) -> list[np.ndarray]:
+        """Each table's likelihoods at these shared points, relative to each point's best."""
+        tables = zip(self._least, (self.first, self.second), strict=True)
+        return [np.exp(least[shared, None] - table.take(shared, axis=0)) for least, table in tables]
+
+    def _masses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shared points that matter, and each one's summed likelihood relative to the best point's."""
         shared = np.flatnonzero(self.profile < self.profile.min() + _NEGLIGIBLE)
-        parts = [
-            np.exp((t := table[shared]).min(axis=1, keepdims=True) - t) for table in (self.first, self.second)
+        sums = [
+            math.prod(part @ np.ones(part.shape[1]) for part in self._relative(shared[i : i + _CACHED_ROWS]))
+            for i in range(0, len(shared), _CACHED_ROWS)
         ]
-        return (
-            shared,
-            parts,
-            np.exp(self.profile.min() - self.profile[shared]) * math.prod(p.sum(axis=1) for p in parts),
-        )
+        return shared, np.exp(self.profile.min() - self.profile[shared]) * np.hstack(sums)
 
     def log_evidence(self) -> float:
         """The log of the likelihood averaged over the grid."""
         size = self.first.size * self.second.shape[1]
-        return float(np.log(self._weights()[2].sum() / size) - self.profile.min())
+        return float(np.log(self._masses()[1].sum() / size) - self.profile.min())
 
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Grid points drawn in proportion to their likelihood."""
-        shared, parts, mass = self._weights()
-        row = rng.choice(len(shared), n, p=mass / mass.sum())
-        sums = [part[row].cumsum(axis=1) for part in parts]
-        return self.points(shared[row], *((s < rng.random((n, 1)) * s[:, -1:]).sum(axis=1) for s in sums))
+        shared, mass = self._masses()
+        shared = rng.choice(shared, n, p=mass / mass.sum())
+        sums = [part.cumsum(axis=1) for part in self._relative(shared)]
+        return self.points(shared, *((s < rng.random((n, 1)) * s[:, -1:]).sum(axis=1) for s in sums))
 
     def over(self, names: list[str]) -> np.ndarray:
         """The least negLLE at each combination of `names`, with their axes in that order."""
