@@ -144,6 +144,20 @@ def test_encodings(tmp_path, encoding):
     assert_same(read_trials(saved(clean, tmp_path / "a.csv", encoding=encoding)), clean)
 
 
+def test_a_file_cut_off_inside_a_character_is_refused(tmp_path):
+    path = saved(study(), tmp_path / "a.csv", encoding="utf-16")
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "damaged at byte" in refusal(path)
+
+
+@pytest.mark.parametrize("words", [("1.0E+00", "0.0E+00"), ("TRUE", "FALSE"), ("1,0", "0,0"), ("Yes", "no")])
+def test_the_ways_to_write_optimal(file, words):
+    clean = study()
+    chose_first = clean["choice"] == clean["choice"][0]
+    path = file(clean.assign(optimal=chose_first.map({True: words[0], False: words[1]})))
+    assert read_trials(path)["optimal"].tolist() == chose_first.astype(float).tolist()
+
+
 def test_an_ambiguous_thousands_mark_is_not_guessed(file):
     path = file(changed(study().assign(rt=980), 3, rt="1,250"))
     assert "'1,250' in line 5" in refusal(path) and "decimal=" in refusal(path)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,7 +27,8 @@ _PARQUET = {".parquet", ".pq"}
 SUFFIXES = {".csv", ".tsv", ".txt", *_WORKBOOKS, *_JSON, *_PARQUET}
 
 # Among every code page there is, a table with one accented name is too little evidence.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_RESAVE = f"Save it as CSV in UTF-8, or as one of {listing(sorted(SUFFIXES))}."
 _ESCAPED = f"^'({FORMULA_START})"
 _NEXT_DOCUMENT = re.compile(r"\S")
 
@@ -77,16 +78,14 @@ def cell_text(cell: Any) -> str:
 
 def _utf8(path: Path) -> bytes:
     data = path.read_bytes()
-    if not data.isascii() or b"\0" in data:  # plain ASCII needs no converting
-        found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
-        # The library's own ranking goes by prose, and takes a column of Unicode minus signs for garbage.
-        best = min(found, key=lambda match: ("\0" in str(match), match.encoding != "utf_8"), default="\0")
-        data = str(best).encode()
+    if not data.isascii() or b"\0" in data:  # converting plain ASCII would take as long as parsing it
+        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+        try:
+            data = data.decode(encoding or "utf-8").encode()
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not text, or is damaged at byte {error.start}. {_RESAVE}") from error
     if b"\0" in data:
-        raise InputError(
-            f"{path} is not text: it has NUL bytes or an unknown encoding. Save it as CSV in UTF-8, or as "
-            f"one of {listing(sorted(SUFFIXES))}."
-        )
+        raise InputError(f"{path} is not text: it has NUL bytes. {_RESAVE}")
     if not data or data.isspace():
         raise InputError(f"{path} is empty. Give a table with a header and one row per trial.")
     return data

@@ -20,9 +20,7 @@ from hierq.trials.outcomes import check_outcomes, trial_types
 from hierq.trials.rows import Rows
 
 _NUMERIC = ("outcome", "outcome_unchosen", "rt")
-_TRUTH = dict.fromkeys(["1", "true", "yes", "correct"], 1.0) | dict.fromkeys(
-    ["0", "false", "no", "incorrect"], 0.0
-)
+_TRUTH = {"true": 1, "yes": 1, "correct": 1, "false": 0, "no": 0, "incorrect": 0}
 _ROUNDED_ID = re.compile(r"\d[.,]\d+e\+\d\d", re.IGNORECASE)
 # A column with more labels than this is free text, not a factor, and is left as it is.
 _MOST_LEVELS = 1000
@@ -133,7 +131,8 @@ def _require_filled(rows: Rows, name: str) -> None:
 
 def _optimal(rows: Rows, answered: np.ndarray) -> np.ndarray:
     codes, labels = rows.coded("optimal")
-    truth = np.array([_TRUTH.get(fold(label), -1.0) for label in labels] + [np.nan])[codes]
+    numbers = pd.to_numeric(pd.Series([_TRUTH.get(fold(x), fold(x)) for x in labels]), errors="coerce")
+    truth = np.append(numbers.where(numbers.isin([0, 1]), -1.0), np.nan)[codes]
     if (wrong := answered & (truth < 0)).any():
         raise InputError(
             "'optimal' says whether the choice made was the optimal one, as 1 or 0, but it is "
