@@ -1,5 +1,6 @@
 """The errors and warnings that hierq raises."""
 
+import os
 from collections.abc import Iterable
 from numbers import Integral
 
@@ -22,7 +23,8 @@ def require_known(value: object, known: Iterable[object], what: str) -> None:
     """Raise an `InputError` that lists the known values, unless `value` is one of them."""
     known = list(known)
     if value not in known:
-        raise InputError(f"Unknown {what} {value!r}. Use one of: {listing(known, 30)}.")
+        remedy = f"Use one of: {listing(known, 30)}." if known else "There is none to choose."
+        raise InputError(f"Unknown {what} {value!r}. {remedy}")
 
 
 def whole_number(value: object, name: str, least: int) -> int:
@@ -32,8 +34,15 @@ def whole_number(value: object, name: str, least: int) -> int:
     return int(value)
 
 
+def load_hint(*values: object) -> str:
+    """A sentence for a message, if a path stands where a fit should."""
+    paths = any(isinstance(value, str | os.PathLike) for value in values)
+    return " Open a saved fit with hierq.load first." if paths else ""
+
+
 def require_result(value: object, *kinds: type) -> None:
     """Raise an `InputError` unless `value` is one of these kinds of result."""
     if not isinstance(value, kinds):
         wanted = " or ".join(kind.__name__ for kind in kinds)
-        raise InputError(f"This takes one {wanted}, not a {type(value).__name__}. Pass the result of a fit.")
+        remedy = load_hint(value) or " Pass the result of a fit."
+        raise InputError(f"This takes one {wanted}, not a {type(value).__name__}.{remedy}")

@@ -10,6 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from hierq.errors import InputError
+
 # What a spreadsheet would run. Apostrophes already in front get one more, so that reading can undo it.
 FORMULA_START = r"'*\s*[=+\-@]"
 _FORMULA = re.compile(FORMULA_START)
@@ -31,6 +33,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         Where to write. It has the suffix of `path`, and is removed if the block fails or is interrupted.
     """
     target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{str(target)!r} is a folder. Give the name of a file in it.")
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".hierq-{uuid.uuid4().hex}{target.suffix}")
     try:

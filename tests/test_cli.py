@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -32,10 +33,19 @@ def test_fit_writes_its_own_files_and_no_others(run, tmp_path):
     assert pd.read_csv("out/contrasts.csv")["a"].tolist() == ["'=1+1"] * 2
     assert fit.priors["sd"].eq("HalfNormal(0.5)").all()
 
+    (tmp_path / "out" / "compare.csv").write_text("of other fits")
     result = run(line, "--draws", "10")
+    assert "Removed out/contrasts.csv" in result.output and "is of earlier fits" in result.output
     assert result.exit_code == 3 and "NOT CONVERGED" in result.output
-    assert sorted(os.listdir("out")) == ["fit.nc", "slopes.csv", "subjects.csv", "summary.csv"]
+    assert sorted(os.listdir("out")) == ["compare.csv", "fit.nc", "slopes.csv", "subjects.csv", "summary.csv"]
     assert not pd.read_csv("out/summary.csv")["converged"].any()
+
+
+def test_options_default_to_what_python_does():
+    wanted = inspect.signature(hq.fit).parameters
+    given = main.commands["fit"].make_context("fit", ["study.csv"]).params
+    for name in set(wanted) & set(given) - {"learner"}:
+        assert (given[name] or None) == (wanted[name].default or None), name
 
 
 def test_results_never_replace_the_input(run):
@@ -69,6 +79,8 @@ def test_compare_takes_trials_or_saved_fits(run):
     ("line", "message"),
     [
         ("fit study.csv", "Missing column 'subject'"),
+        ("fit study.csv --column ID=subject", "--column subject=ID"),
+        ("fit study.csv --column subject=ID --learner q --learner r0", "takes one learner"),
         ("fit absent.csv", "absent.csv"),
         ("fit study.csv --column subject=ID --learner sarsa", "Unknown learner"),
         ("fit study.csv --column subject=ID --fix r0=x", "not a valid float"),

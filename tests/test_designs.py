@@ -48,6 +48,8 @@ def test_a_formula_recovers_cells_marginal_means_and_slopes(crossed):
     assert means["no"] - means["yes"] == pytest.approx(
         fit.contrast("temperature", factor="drug", quantity="link")["mean"][0]
     )
+    with pytest.raises(hq.InputError, match=r"'b' is a level of 'group' and 'yes' of 'drug'.*'b, yes'"):
+        fit.contrast("temperature", "b", "yes")
     assert fit.contrast("alpha", rope=0.1)["p_in_rope"].isna().all()
     assert hq.prior_sensitivity(fit, "alpha")["diagnosis"].eq("equal by the model's design").all()
 

@@ -68,6 +68,24 @@ def test_contrasts_come_from_group_level_draws(fit):
         fit.contrast("alpha_gain", "a", "c")
 
 
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda fit: hq.fit("q", fit.trials), "order of the arguments"),
+        (lambda fit: hq.studies.power(fit, "alpha_gain", 0.1), "not a Fit"),
+        (lambda fit: fit.slope("alpha_gain", "age"), "formula='age'"),
+        (lambda fit: hq.plots.learning_curves(fit, block_size=20), "no 'block_size'"),
+        (lambda fit: hq.studies.Cohort.like("fit.nc"), "hierq.load"),
+        (lambda fit: hq.plots.groups("fit.nc"), "hierq.load"),
+        (lambda fit: hq.compare({"a": fit, "b": "fit.nc"}), "hierq.load"),
+        (lambda fit: hq.bms({"a": "a.nc", "b": "b.nc"}), "hierq.load"),
+    ],
+)
+def test_slips_get_a_remedy(fit, slip, message):
+    with pytest.raises(hq.InputError, match=message):
+        slip(fit)
+
+
 def test_tables_have_a_row_per_group_and_subject(fit):
     summary, subjects = fit.summary(), fit.subjects()
     assert summary.loc[("temperature", "a"), "mean"] > summary.loc[("temperature", "a"), "median"]

@@ -59,6 +59,14 @@ def test_a_failed_save_keeps_the_old_file(fit, tmp_path, monkeypatch):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
+def test_folders_and_files_are_told_apart(fit, tmp_path):
+    with pytest.raises(hq.InputError, match="is a folder"):
+        fit.save(tmp_path)
+    with pytest.raises(hq.InputError, match="saved fit, not trials"):
+        hq.read_trials(fit.save(tmp_path / "fit.nc"))
+    assert hq.load(tmp_path).fingerprint == fit.fingerprint
+
+
 def test_other_files_are_refused(fit, tmp_path):
     path = fit.save(tmp_path / "fit.nc")
     with h5py.File(path, "r+") as file:

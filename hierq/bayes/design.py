@@ -155,6 +155,16 @@ class Design:
             require_known(label, dict.fromkeys(known), "level")
         return dict([self._setting(owners[0], label)])
 
+    def require_comparable(self, a: Any, b: Any) -> None:
+        """Refuse bare levels of two factors, which read like one group but are two overlapping averages."""
+        first, second = self.locate(a), self.locate(b)
+        if isinstance(a, Mapping) or isinstance(b, Mapping) or not first or set(first) & set(second):
+            return
+        raise InputError(
+            f"{a!r} is a level of {listing(first)} and {b!r} of {listing(second)}, so they cannot be "
+            f"contrasted. Give two levels of one factor, or two whole groups: {listing(self.groups)}."
+        )
+
     def reference_grid(self, setting: Mapping[str, Any]) -> pd.DataFrame:
         """Every combination of the factors that `setting` leaves open, with other covariates at their means."""
         values = {

@@ -193,6 +193,8 @@ class Fit(Result):
         if a is None and b is not None:
             raise InputError(f"The contrast is a - b, and a is missing. For {b!r} against 0, give it as a.")
         if a is not None:
+            if b is not None:
+                self.problem.design.require_comparable(a, b)
             return [tuple(level for level in (a, b) if level is not None)]
         found = self._levels(factor)
         if len(found) == 1 and not two_parameters:
@@ -244,6 +246,8 @@ class Fit(Result):
         design, names = self.problem.design, self.marginals.terms(parameter)
         used = [c for name in names if name in design.formulas for c in design.formulas[name].columns]
         numeric = [column for column in used if design.frame[column].dtype.kind in "iuf"]
+        if not numeric:
+            raise InputError(f"{parameter!r} has no covariate. Fit with formula={covariate!r} to add one.")
         require_known(covariate, dict.fromkeys(numeric), f"numeric column in the formula of {parameter!r}:")
         values, setting = design.frame[covariate], {} if at is None else design.locate(at)
         if covariate in design.factors and values.nunique() > 2:
@@ -362,7 +366,7 @@ def load(path: str | os.PathLike[str], learner: Learner | None = None) -> Fit:
     Parameters
     ----------
     path : path
-        A file written by `Fit.save` or ``hierq fit``.
+        A file written by `Fit.save`, or the folder of ``hierq fit``.
     learner : Learner, optional
         Only for a learner of your own whose step runs as a plain scan, and only to compute with it again.
 
@@ -370,4 +374,4 @@ def load(path: str | os.PathLike[str], learner: Learner | None = None) -> Fit:
     -------
     Fit
     """
-    return Fit(*storage.read(path, learner))
+    return Fit(*storage.read(Path(path) / "fit.nc" if os.path.isdir(path) else path, learner))

@@ -13,7 +13,7 @@ from hierq.cli.reading import optional_trials_argument
 
 def load_fits(paths: tuple[str, ...]) -> dict[str, Any]:
     """Saved fits, named by their learners or, where those repeat, by their paths."""
-    fits = [hq.load(Path(path) / "fit.nc" if Path(path).is_dir() else path) for path in paths]
+    fits = [hq.load(path) for path in paths]
     names = [fit.learner.name for fit in fits]
     return dict(zip(names if len(set(names)) == len(names) else paths, fits, strict=True))
 

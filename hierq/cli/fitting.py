@@ -32,6 +32,8 @@ def save_fit(result: Any, out: Path) -> None:
     for name in set(_FIT_TABLES) - set(tables):
         options.remove_stale(out / f"{name}.csv", b",converged")
     options.remove_stale(out / "report.html", b'<meta name="generator" content="hierq">')
+    if (out / "compare.csv").is_file():  # it may be about other fits, so it stays
+        click.echo(f"The comparison in {out} is of earlier fits. Run `hierq compare` for this one.", err=True)
     written = ", ".join(f"{name}.csv" for name in tables)
     click.echo(f"{result}\n\nWrote fit.nc, {written} in {out}")
 

@@ -34,6 +34,12 @@ def _formulas(ctx: click.Context, param: click.Parameter, items: Iterable[str]) 
     return {name.strip() or "all": text.strip() for name, _, text in split} or None
 
 
+def _one_learner(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> str:
+    if len(set(names)) > 1:
+        raise click.BadParameter("This command takes one learner. `hierq compare` takes several.")
+    return names[0]
+
+
 def _writable(ctx: click.Context, param: click.Parameter, folder: Path) -> Path:
     """Find out now, rather than after a long fit, that results cannot be written."""
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
@@ -69,7 +75,12 @@ def out_option(default: str) -> Callable[..., Any]:
 
 
 learner_option = click.option(
-    "--learner", default="r0_split", show_default=True, help="Such as gain_loss or r0+lapse."
+    "--learner",
+    multiple=True,  # only to notice a repeat, of which click would keep the last
+    default=["r0_split"],
+    show_default=True,
+    callback=_one_learner,
+    help="Such as gain_loss or r0+lapse.",
 )
 seed_option = click.option(
     "--seed", "random_seed", type=click.IntRange(0), help="The same seed gives the same result."
@@ -106,7 +117,7 @@ model_options = together(
     click.option("--draws", type=int, help="Draws per chain. By default, until converged."),
     click.option("--tune", type=int, help="Tuning iterations per chain."),
     click.option("--chains", type=int, default=4, show_default=True),
-    click.option("--target-accept", type=float, default=0.8, show_default=True),
+    click.option("--target-accept", type=float, help="By default 0.8, and lower in large studies."),
     click.option(
         "--nuts-sampler", type=click.Choice(["nutpie", "numpyro"]), help="Use plain NUTS throughout."
     ),
@@ -142,6 +153,7 @@ def remove_stale(path: Path, mark: bytes) -> None:
             own = mark in file.read(2000)
         if own:
             path.unlink()
+            click.echo(f"Removed {path}, which described the earlier fit.", err=True)
 
 
 def exit_unless_converged(converged: bool) -> None:

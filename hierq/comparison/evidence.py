@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, listing, require_known
+from hierq.errors import InputError, listing, load_hint, require_known
 
 MAX_MODELS = 200
 
@@ -17,6 +17,8 @@ def fitted_results(source: Any) -> dict[Any, Any]:
         raise InputError("Model selection needs several fits: pass a mapping, such as {'q': a, 'r0': b}.")
     if not isinstance(source, Mapping):
         return {}
+    if hint := load_hint(*source.values()):
+        raise InputError(f"Model selection takes fits or log evidences, not paths.{hint}")
     fits = {name: value for name, value in source.items() if hasattr(value, "evidence_kinds")}
     if fits and len(fits) < len(source):
         others = listing(name for name in source if name not in fits)

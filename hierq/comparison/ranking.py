@@ -12,7 +12,7 @@ from hierq.comparison.evidence import require_same_data
 from hierq.comparison.parity import require_same_model
 from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
 from hierq.comparison.selection import bms
-from hierq.errors import ConvergenceWarning, InputError, listing
+from hierq.errors import ConvergenceWarning, InputError, listing, load_hint
 from hierq.mle.grid import GridFit, search_grid
 
 LEAST_LEAD, LEAST_STANDARD_ERRORS = 4, 2
@@ -42,7 +42,8 @@ def _ranking(terms: pd.DataFrame) -> pd.DataFrame:
 
 def _require_fits(fits: Any, kind: type, maker: str) -> None:
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, kind) for fit in fits.values()):
-        raise InputError(f"Give results of {maker} by name, such as {{'q': a, 'gain_loss': b}}.")
+        hint = load_hint(*fits.values()) if kind is Fit and isinstance(fits, Mapping) else ""
+        raise InputError(f"Give results of {maker} by name, such as {{'q': a, 'gain_loss': b}}.{hint}")
 
 
 def compare(

@@ -73,7 +73,12 @@ def learner(
     >>> list(learner("q+lapse+initial_q", fixed={"q0": 0.5}).parameters)
     ['alpha', 'temperature', 'lapse']
     """
-    found = name if isinstance(name, Learner) else _built_in(str(name))
+    if not isinstance(name, str | Learner):
+        raise InputError(
+            f"The learner must be a name, such as 'gain_loss', or a Learner, not a {type(name).__name__}. "
+            "Check the order of the arguments."
+        )
+    found = name if isinstance(name, Learner) else _built_in(name)
     if toward is not None:
         found = replace(found, toward=str(toward))
     return found.with_priors(priors).fix(fixed)

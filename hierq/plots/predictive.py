@@ -1,5 +1,6 @@
 """Learning curves, win-stay and lose-shift, and spread: the data alone, or beside a model's predictions."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from hierq import behaviour
 from hierq.bayes.results import Fit
 from hierq.behaviour.tables import Columns
 from hierq.comparison.checks import PredictiveCheck, predictive_check
-from hierq.errors import InputError
+from hierq.errors import InputError, listing
 from hierq.mle.grid import GridFit
 from hierq.plots import marks
 from hierq.plots.data import MEANS, course, measured, trial_types
@@ -39,6 +40,11 @@ def _check(
         raise InputError("The check has its own groups and settings. With check=, leave the others out.")
     if check is not None or isinstance(source, pd.DataFrame):
         return check
+    if unknown := set(options) - set(inspect.signature(predictive_check).parameters):
+        raise InputError(
+            f"With a fit, options are those of predictive_check, which has no {listing(sorted(unknown))}. "
+            "To plot the data alone, give fit.trials."
+        )
     if by is None and isinstance(source, GridFit):
         by = source.lanes.within
     return predictive_check(source, by=by, **options)

@@ -9,7 +9,7 @@ import pandas as pd
 from hierq.bayes.results import Fit
 from hierq.behaviour.tables import Columns, names
 from hierq.engine.lanes import codes
-from hierq.errors import InputError, require_known
+from hierq.errors import InputError, load_hint, require_known
 from hierq.mle.grid import GridFit
 from hierq.plots.style import Figure, caption, group_styles, legend
 
@@ -27,7 +27,8 @@ def require(source: Any, *kinds: type) -> None:
     """Refuse what a plot cannot draw."""
     if not isinstance(source, kinds):
         wanted = " or ".join(_WHAT[kind] for kind in kinds)
-        raise InputError(f"This plot takes {wanted}, not {type(source).__name__}. See its docstring.")
+        remedy = (Fit in kinds and load_hint(source)) or " See its docstring."
+        raise InputError(f"This plot takes {wanted}, not {type(source).__name__}.{remedy}")
 
 
 def chosen(parameters: Columns, fit: Fit | GridFit, *others: str) -> list[str]:

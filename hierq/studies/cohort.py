@@ -14,7 +14,7 @@ import pandas as pd
 from hierq.bayes.results import Fit
 from hierq.engine.lanes import codes
 from hierq.engine.simulation import Game
-from hierq.errors import InputError, listing, require_known, whole_number
+from hierq.errors import InputError, listing, require_known, require_result, whole_number
 from hierq.learners import Learner, get_learner
 from hierq.task.design import ORDERS, make_task, subject_labels
 from hierq.task.feedback import Rates
@@ -91,6 +91,7 @@ class Cohort:
     @classmethod
     def like(cls, fit: Fit, **changes: Any) -> "Cohort":
         """The design of a fit's data, with its estimated means and sds. `changes` are other arguments."""
+        require_result(fit, Fit)
         design, summary = fit.problem.design, fit.summary().dropna(subset="mean")
         if len(design.frame.columns) > 1 or design.covariates or not fit.problem.pooled:
             raise InputError(

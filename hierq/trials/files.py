@@ -42,6 +42,10 @@ def row_word(path: Path) -> str:
 def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -> pd.DataFrame:
     """Read a file. The header is the row with the most `expected` names. Only Parquet keeps its types."""
     suffix, where = path.suffix.lower(), str(path)
+    if suffix == ".nc":
+        raise InputError(
+            f"{path} looks like a saved fit, not trials. hierq.load(path).trials gives its trials."
+        )
     limit = limits.MAX_DOCUMENT_BYTES if suffix in _WORKBOOKS | _JSON else limits.MAX_BYTES
     limits.require_at_most(path.stat().st_size, limit, "bytes", where)
     try:

@@ -60,6 +60,12 @@ def rename(
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Column {listing(twice)} appears twice in {where}. Rename or remove one.")
     frame = frame.set_axis(names, axis=1)
+    for target, source in columns.items():
+        if header_key(source) in _OWN and not matching(source, names) and matching(target, names):
+            raise InputError(
+                f"There is no column {source!r} in {where}. Put hierq's name first: "
+                f"columns={{{source!r}: {target!r}}} (--column {source}={target})."
+            )
     sources = {
         target: None if source is None else find_column(source, names, "columns=", where)
         for target, source in columns.items()

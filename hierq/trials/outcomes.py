@@ -113,8 +113,8 @@ def _stated_types(rows: Rows) -> np.ndarray:
     if (unknown := types < 0).any():
         raise InputError(
             f"'trial_type' must be 'reward' or 'punishment', not {rows.describe(unknown, 'trial_type', 3)}. "
-            f"Map it, as in values={{'trial_type': {{{rows.label('trial_type', int(unknown.argmax()))}: "
-            "'reward'}} (--value trial_type:OLD=reward), or set it aside, so that types are inferred, with "
+            "Map each label, with values={'trial_type': {OLD: 'reward', OTHER: 'punishment'}} (--value "
+            "trial_type:OLD=reward), or set the column aside, so that types are inferred, with "
             "columns={'trial_type': None} (--column trial_type=)."
         )
     return types

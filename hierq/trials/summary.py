@@ -60,8 +60,9 @@ class Check(Result):
         outcomes = np.unique(trials["outcome"][trials["choice"].notna()])
         shown = [f"{outcome:g}" for outcome in outcomes]
         origin = "stated" if "outcome_scale" in trials.attrs else "the largest outcome"
+        each = f"{counts.min()} to {counts.max()}" if counts.nunique() > 1 else counts.max()
         lines = [
-            f"{len(counts)} subjects, {len(trials)} trials ({counts.min()} to {counts.max()} each), "
+            f"{len(counts)} subjects, {len(trials)} trials ({each} each), "
             f"{self.subjects['n_missed'].sum()} missed.",
             f"Columns: {listing(trials.columns, 30)}.",
             f"Order: by {'trial number' if 'trial' in trials else 'row'}"
