@@ -65,6 +65,29 @@ def test_the_papers_grid_agrees_with_log_likelihood(name):
     np.testing.assert_allclose(estimates["nll"], -hq.log_likelihood(trials, name, estimates), atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("name", "fixed", "degree"),
+    [
+        ("q", {}, -1),
+        ("pst_gainloss_Q", {"alpha_neg": 0.2}, 1),
+        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0}, -1),
+        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0.5}, None),
+        ("q+lapse", {"lapse": 0.1}, None),
+    ],
+)
+def test_halved_temperatures_take_a_short_cut_only_where_it_is_exact(name, fixed, degree):
+    learner, trials = hq.learner(name, fixed=fixed), responders(160)
+    rate, scale = learner.parameters
+    assert learner.graph.logit_degree(scale) == degree
+    grid = {rate: [0.3], scale: [0, *(2.0 ** np.arange(-11, 4)), *(0.3 * 2.0 ** np.arange(-5, 5))]}
+    result = hq.fit_grid(trials, learner, grid=grid)
+    for subject, rows in reference.by_subject(trials).items():
+        found = result.surface(subject, rate, scale).iloc[:, 0]
+        points = [fixed | {rate: 0.3, scale: value} for value in found.index]
+        wanted = [-reference.log_likelihood(rows, name, point, scale=25) for point in points]
+        np.testing.assert_allclose(found, wanted, rtol=1e-11, atol=1e-10)
+
+
 def test_an_r0_that_a_subject_never_met_is_nan_and_free():
     trials = hq.simulate(
         "q", pd.DataFrame({"alpha": 0.3, "temperature": 0.2}, [1, 2]), "reward-first", random_seed=1

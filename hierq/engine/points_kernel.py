@@ -1,7 +1,8 @@
 """One subject's log likelihood at very many parameter values, compiled from the step.
 
 LLVM vectorises across points. Parameters that never touch the state, such as the temperature, can be
-crossed with those points in an inner loop, so that Q is computed once for all their values.
+crossed with those points in an inner loop, so that Q is computed once for all their values. Where one
+of those values doubles the logits of the one before, as half the temperature does, a square replaces the exp.
 """
 
 from collections.abc import Sequence
@@ -24,8 +25,8 @@ _MATRIX = numba.float64[:, ::1]
 
 _SOURCE = """{header}
 def kernel(trials, outer, inner, out):
-    s, exponent = scratch({scratch}), scratch({width})
-    linear, product = scratch({inner} * {width}), scratch({inner} * {width})
+    s, odds = scratch({scratch}), scratch({width})
+    linear, product, logs = scratch({inner} * {width}), scratch({inner} * {width}), scratch({inner} * {width})
     for first in range(0, outer.shape[1], {width}):
         for w in range({width}):
             m = min(first + w, outer.shape[1] - 1)
@@ -33,7 +34,7 @@ def kernel(trials, outer, inner, out):
         for k0 in range(0, len(inner), {inner}):
             count = min({inner}, len(inner) - k0)
             for j in range(count * {width}):
-                linear[j], product[j] = 0.0, 1.0
+                linear[j], product[j], logs[j] = 0.0, 1.0, 0.0
             for t in range(len(trials)):
                 sign = trials[t, 0]
                 {fields}
@@ -43,21 +44,31 @@ def kernel(trials, outer, inner, out):
                 for w in range({width}):
                     {learn}
                 for k in range(count if sign != 0 else 0):
+                    if k > 0 and inner[k0 + k, -2] != 0:
+                        for w in range({width}):
+                            odds[w] *= odds[w]
+                            product[k * {width} + w] *= 1.0 + odds[w]
+                        continue
                     {pick}
                     for w in range({width}):
                         {choose}
                         y = sign * logit
                         linear[k * {width} + w] += where(y > 0, 0.0, y)
-                        exponent[w] = -abs(y)
+                        odds[w] = -abs(y)
                     for w in range({width}):  # a loop of its own, so that iterations overlap
-                        product[k * {width} + w] *= 1.0 + decay(exponent[w])
+                        odds[w] = decay(odds[w])
+                        product[k * {width} + w] *= 1.0 + odds[w]
                 if t % {factors} == {factors} - 1 or t == len(trials) - 1:
                     for j in range(count * {width}):
-                        linear[j] -= log(product[j])
+                        logs[j] += log(product[j])
                         product[j] = 1.0
             for k in range(count):
+                if k > 0 and inner[k0 + k, -2] != 0:
+                    for w in range({width}):
+                        linear[k * {width} + w] = 2.0 * linear[(k - 1) * {width} + w]
+                row = int(inner[k0 + k, -1])
                 for w in range(min({width}, outer.shape[1] - first)):
-                    out[k0 + k, first + w] = linear[k * {width} + w]
+                    out[row, first + w] = linear[k * {width} + w] - logs[k * {width} + w]
 """
 
 _kernels: dict[str, Any] = {}
@@ -83,6 +94,7 @@ class PointLikelihood:
                 build = numba.njit(numba.void(*[_MATRIX] * 4), cache=True, nogil=True, **JIT_OPTIONS)
                 _kernels[source] = compiled(source, lambda module: build(module.kernel))
             self.kernel = _kernels[source]
+            self.degree = graph.logit_degree(inner[0]) if len(inner) == 1 else None
 
     def __call__(self, at: np.ndarray, outer: np.ndarray, inner: np.ndarray | None = None) -> np.ndarray:
         """The log likelihood of trials `at`, as (inner point, outer point).
@@ -97,7 +109,10 @@ class PointLikelihood:
         trials = np.column_stack(
             [lanes.sign[at], starts, *(lanes.fields[name][at] for name in self.graph.trial)]
         )
-        self.kernel(*(np.ascontiguousarray(a, dtype=float) for a in (trials, outer, inner)), out)
+        self.kernel(
+            *(np.ascontiguousarray(a, dtype=float) for a in (trials, outer, _in_runs(inner, self.degree))),
+            out,
+        )
         return out
 
     def of_subject(self, subject: int, natural: np.ndarray) -> np.ndarray:
@@ -121,6 +136,18 @@ class PointLikelihood:
             )
             out.flat[part] = stepper.pointwise(self.learner, by_slot, values, keep).sum(axis=1)
         return out
+
+
+def _in_runs(inner: np.ndarray, degree: int | None) -> np.ndarray:
+    """The points in the kernel's order, with two more columns: doubles the logits before it; its own row."""
+    if degree is None:
+        return np.column_stack([inner, np.zeros(len(inner)), np.arange(len(inner))])
+    mantissa, power = np.frexp(inner[:, 0])
+    order = np.lexsort((power * degree, mantissa))
+    mantissa, power = mantissa[order], power[order]
+    # Each square doubles the rounding error, so every eighth power starts afresh.
+    doubles = (np.diff(mantissa) == 0) & (np.diff(power) * degree == 1) & (power[1:] % 8 != 1)
+    return np.column_stack([inner[order], np.append(False, doubles), order])
 
 
 def _source(graph: StepGraph, outer: list[str], inner: list[str]) -> str:

@@ -133,6 +133,11 @@ class StepGraph:
         learning = set(ancestors([*self.advance[1:], *self.start.values()]))
         return [name for name, variable in self.parameters.items() if variable not in learning]
 
+    def logit_degree(self, parameter: str) -> int | None:
+        """1 if the logit is proportional to a parameter, and -1 if to its inverse. See `Program.degree`."""
+        program = Program(self.names)
+        return program.degree(program.lower(self.outputs["logit"]), self.names[self.parameters[parameter]])
+
 
 def _scalar(value: Any) -> Any:
     if isinstance(value, int | float):

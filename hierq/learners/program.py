@@ -63,6 +63,26 @@ class Program:
                 needed.update(arguments)
         return names
 
+    def degree(self, root: int, name: str) -> int | None:
+        """The k for which scaling an input by any c > 0 scales `root` by c ** k; None if the nodes show none."""
+        found: list[Any] = []
+        for operation, *arguments in self.nodes[: root + 1]:
+            if operation in ("input", "constant"):
+                found.append(int(arguments[0] == name))
+                continue
+            degrees = [found[a] for a in arguments]
+            # Zero has every degree.
+            not_zero = {found[a] for a in arguments[-2:] if self.nodes[a] != ("constant", 0.0)}
+            if None in degrees:
+                found.append(None)
+            elif operation in ("mul", "true_div"):
+                found.append(degrees[0] + degrees[1] * (1 if operation == "mul" else -1))
+            elif operation == "switch" and degrees[0] == 0 and len(not_zero) == 1:
+                found.append(not_zero.pop())
+            else:
+                found.append(0 if not any(degrees) or (operation == "eq" and len(not_zero) == 1) else None)
+        return found[root]
+
     def _lower(self, variable: Any) -> int:
         if isinstance(variable, Constant) and variable.ndim == 0:
             return self._add("constant", float(variable.data))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hierq.errors import InputError
 from hierq.trials.labels import levels, natural_key
-from hierq.trials.rows import Rows, combine, first_rows
+from hierq.trials.rows import Rows, combine, dense, first_rows
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
 _LEAST_COPIED_ROWS = 20
@@ -75,7 +75,7 @@ def _restarts(rows: Rows) -> list[str]:
 
     def distinct(columns: list[str]) -> int:
         keys = [rows.cells("subject", "session"), *(rows.codes(name) + 1 for name in columns)]
-        return 1 + int(np.count_nonzero(np.diff(np.sort(combine([*keys, _ranks(rows, "trial")])))))
+        return int(np.count_nonzero(np.bincount(dense(combine([*keys, _ranks(rows, "trial")])))))
 
     if set(names) <= set(known):
         return names

@@ -90,8 +90,7 @@ class Rows:
         """Number the combinations of those of the columns that exist, in numbers small enough to index."""
         present = tuple(name for name in names if name in self)
         if present not in self._cells:
-            key = combine(self.codes(name) + 1 for name in present)
-            self._cells[present] = key if key.max() < 4 * len(self) else pd.factorize(key)[0]
+            self._cells[present] = dense(combine(self.codes(name) + 1 for name in present))
         return self._cells[present]
 
     def label(self, name: str, position: int) -> str:
@@ -115,6 +114,11 @@ def combine(keys: Iterable[np.ndarray]) -> np.ndarray:
         merged = merged * size
         merged += key
     return merged
+
+
+def dense(key: np.ndarray) -> np.ndarray:
+    """Renumber a non-negative key, if need be, so that it is small enough to index an array."""
+    return key if key.max() < 4 * len(key) else pd.factorize(key)[0]
 
 
 def first_rows(cells: np.ndarray) -> np.ndarray:
