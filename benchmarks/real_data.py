@@ -16,10 +16,12 @@ SIX = ["q", "gain_loss", "r0", "r0_inverse", "r0_split", "r0_perseveration"]
 FILES = {"McCoy": "mccoy2019/off_medication.csv", "Vrizzi": "vrizzi2025/first_visit_partial.csv"}
 
 
-def timed(what, *arguments, **options):
+def timed(what, *arguments, seed=1, **options):
     started = time.perf_counter()
-    fit = hq.fit(*arguments, random_seed=1, **options)
-    print(f"{what}: {time.perf_counter() - started:.0f} s. {fit.diagnostics.message}", flush=True)
+    fit = hq.fit(*arguments, random_seed=seed, **options)
+    print(
+        f"{what}, seed {seed}: {time.perf_counter() - started:.0f} s. {fit.diagnostics.message}", flush=True
+    )
     return fit
 
 
@@ -54,11 +56,15 @@ def comparisons(folder):
 
 def designs(folder):
     authors = hq.learner("gain_loss+initial_q+outcome_rates", fixed={"q0": 0.5})
-    fit = timed("McCoy, all visits", hq.datasets.mccoy2019(), authors, formula="group + medication")
+    for seed in (4, 3, 2, 1):
+        fit = timed(
+            "McCoy, all visits", hq.datasets.mccoy2019(), authors, formula="group + medication", seed=seed
+        )
     print(fit.contrast(None, "on", "off", quantity="link").round(2))
     print(timed("Turi", hq.datasets.turi2017(), "gain_loss", within="condition").contrast().round(3))
     trials = hq.read_trials(folder / "vrizzi2025/trials.csv", columns={"stimulus": "pair"}, within="visit")
-    fit = timed("Vrizzi, both visits", trials, "gain_loss+forgone", within="visit")
+    for seed in (4, 3, 2, 1):
+        fit = timed("Vrizzi, both visits", trials, "gain_loss+forgone", within="visit", seed=seed)
     print(fit, fit.reliability().round(2), sep="\n")
 
 

@@ -121,7 +121,7 @@ def grid(
 def demo(out: Path) -> None:
     """Fit a simulated cohort, and write its tables and report."""
     click.echo(
-        "Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about half a minute.\n"
+        "Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about 15 s.\n"
     )
     result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)
     save_fit(result, out)
