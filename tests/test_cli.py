@@ -80,6 +80,7 @@ def test_compare_takes_trials_or_saved_fits(run):
     [
         ("fit study.csv", "Missing column 'subject'"),
         ("fit study.csv --column ID=subject", "--column subject=ID"),
+        ("fit study.csv --column subject=ID --column choice=side", "none like it. Use one of: 'ID'"),
         ("fit study.csv --column subject=ID --learner q --learner r0", "takes one learner"),
         ("fit absent.csv", "absent.csv"),
         ("fit study.csv --column subject=ID --learner sarsa", "Unknown learner"),

@@ -61,7 +61,8 @@ def rename(
         raise InputError(f"Column {listing(twice)} appears twice in {where}. Rename or remove one.")
     frame = frame.set_axis(names, axis=1)
     for target, source in columns.items():
-        if header_key(source) in _OWN and not matching(source, names) and matching(target, names):
+        is_reversed = header_key(source) in _OWN and header_key(target) not in _OWN
+        if is_reversed and not matching(source, names) and matching(target, names):
             raise InputError(
                 f"There is no column {source!r} in {where}. Put hierq's name first: "
                 f"columns={{{source!r}: {target!r}}} (--column {source}={target})."
