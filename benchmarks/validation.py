@@ -1,4 +1,4 @@
-"""The long simulation studies behind docs/studies.md. They take about 10 minutes on two cores.
+"""The long simulation studies behind docs/studies.md.
 
     python benchmarks/validation.py [STUDY ...] [--folder DIR] [--cores N] [--replicates N] [--seed N]
 
