@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import hierq as hq
-from hierq.engine.gradient_kernel import likelihood
-from hierq.engine.lanes import encode
+from hierq.likelihood.compile.gradient_kernel import likelihood
+from hierq.likelihood.lanes import encode
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from markdown import run_page

@@ -14,3 +14,9 @@ def real_data():
     folder = Path(os.environ.get("HIERQ_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     assert folder.is_dir(), f"No real data in {folder}: set HIERQ_TEST_DATA."
     return folder
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small simulated inputs."""
+    return Path(__file__).with_name("cases")

@@ -4,10 +4,12 @@ from pathlib import Path
 import hierq
 
 LAYERS = [
-    "trials task learners",
-    "engine",
-    "bayes mle behaviour datasets",
-    "comparison",
+    "trials learners",
+    "tasks",
+    "likelihood",
+    "models mle behaviour datasets",
+    "sampling results",
+    "comparison checks",
     "studies",
     "plots",
     "report",
@@ -24,4 +26,4 @@ def test_imports_point_one_way():
             inside = isinstance(node, ast.ImportFrom) and node.module.startswith("hierq.")
             if inside and RANK.get(node.module.split(".")[1], 0) > own:
                 backwards.add((path.name, node.module))
-    assert backwards == {("results.py", "hierq.report")}  # for Fit.report
+    assert backwards == {("fit.py", "hierq.report")}  # for Fit.report

@@ -23,8 +23,8 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").gl
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     # Other tests judge convergence; here a short run shows that the calls work.
-    monkeypatch.setattr("hierq.bayes.sampling.FIRST_DRAWS", 100)
-    monkeypatch.setattr("hierq.bayes.sampling.MOST_ITERATIONS", 100)
+    monkeypatch.setattr("hierq.sampling.stopping.FIRST_DRAWS", 100)
+    monkeypatch.setattr("hierq.sampling.stopping.MOST_ITERATIONS", 100)
     monkeypatch.chdir(tmp_path)
     assert "hq" in run_page(page)
 

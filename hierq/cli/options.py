@@ -94,7 +94,11 @@ learner_settings = together(
 )
 window_options = together(
     click.option("--window", metavar="TRIALS", help="Fit only 'first 80', 'last 80' or '41-120'."),
-    click.option("--carry-over", is_flag=True, help="Keep Q from before the window, and across --within."),
+    click.option(
+        "--carry-over/--no-carry-over",
+        default=None,
+        help="Whether values run on into the window and across --within. By default, where trials run on.",
+    ),
 )
 # Each is named after an argument of `fit`.
 model_options = together(
@@ -111,7 +115,9 @@ model_options = together(
         help="Such as 'all.sd=HalfNormal(0.5)'.",
     ),
     click.option("--pooling", type=click.Choice(["partial", "none", "complete"]), default="partial"),
-    click.option("--group-sd", is_flag=True, help="Give each group its own sd between subjects."),
+    click.option(
+        "--group-sd/--no-group-sd", default=None, help="Each group has its own sd, or all share one."
+    ),
     click.option("--correlated", is_flag=True, help="Correlate subjects' parameters."),
     window_options,
     click.option("--draws", type=int, help="Draws per chain. By default, until converged."),

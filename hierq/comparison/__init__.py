@@ -1,1 +1,1 @@
-"""Model comparison and model checks."""
+"""Comparison of fits: LOO, WAIC, model selection and parity."""

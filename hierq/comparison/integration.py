@@ -11,10 +11,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import gammaln, softmax
 
-from hierq.bayes.posterior import stacked
-from hierq.bayes.problem import Problem
-from hierq.bayes.results import Fit
-from hierq.engine.points_kernel import PointLikelihood
+from hierq.likelihood.compile.points_kernel import PointLikelihood
+from hierq.models.posterior import stacked
+from hierq.models.problem import Problem
+from hierq.results.fit import Fit
 
 BATCHES = 4
 MOST_DRAWS = 4000

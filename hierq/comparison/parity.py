@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
 from hierq.behaviour.stats import two_sample_t
 from hierq.display import Result
-from hierq.engine import stepper
 from hierq.errors import ConvergenceWarning, InputError
+from hierq.likelihood import stepper
 from hierq.mle.grid import GridFit
+from hierq.results.fit import Fit
 
 
 @dataclass(frozen=True, repr=False, eq=False)

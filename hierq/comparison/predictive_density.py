@@ -7,13 +7,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp
 
-from hierq.bayes.fitting import solve
-from hierq.bayes.results import Fit
 from hierq.comparison.integration import BATCHES, MOST_DRAWS, Integrator, Population
-from hierq.engine import stepper
-from hierq.engine.parallel import each
 from hierq.errors import InputError, require_known, require_result
+from hierq.likelihood import stepper
+from hierq.parallel import each
 from hierq.progress import progress_bar
+from hierq.results.fit import Fit
+from hierq.results.fitting import solve
 
 PARETO_K_LIMIT = 0.7
 MOST_REFITS = 40
@@ -185,7 +185,7 @@ def _by_trial(fit: Fit, criterion: str, progressbar: bool) -> pd.DataFrame:
     with progress_bar(progressbar) as progress:
         for keep in batches:
             progress("Leaving out trials", len(parts), len(batches))
-            counted = lanes.sign[keep] != 0
+            counted = lanes.scored[keep]
             pointwise = np.ascontiguousarray(stepper.pointwise(fit.learner, lanes, values, keep).T[counted])
             value, p_eff = waic_terms(pointwise)
             k = error = np.full(len(value), np.nan)

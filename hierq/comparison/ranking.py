@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
 from hierq.comparison.evidence import require_same_data
 from hierq.comparison.parity import require_same_model
 from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
 from hierq.comparison.selection import bms
 from hierq.errors import ConvergenceWarning, InputError, listing, load_hint
 from hierq.mle.grid import GridFit, search_grid
+from hierq.results.fit import Fit
 
 LEAST_LEAD, LEAST_STANDARD_ERRORS = 4, 2
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import require_known
-from hierq.task.design import make_task, subject_labels
+from hierq.tasks.schedule import make_task, subject_labels
 
 # Natural-scale means. Myers et al. (2013) report the rates and the temperature; see data/README.md for R0.
 _SHARED = {"alpha_gain": 0.27, "alpha_loss": 0.23, "temperature": 0.34}
@@ -117,7 +117,7 @@ def _population(
 
 
 def _cohort(name: str, learner: str, random_seed: int | None) -> pd.DataFrame:
-    from hierq.engine.simulation import simulate
+    from hierq.likelihood.simulation import simulate
 
     people, rng = true_parameters(name, random_seed), _generator(name, random_seed, 1)
     order = people["condition"].to_dict() if "condition" in people else "intermixed"

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from hierq.display import Result
-from hierq.engine.fields import require_no_feedback
-from hierq.engine.lanes import Lanes, Window, encode
-from hierq.engine.parallel import each
 from hierq.errors import InputError, require_known
 from hierq.learners import Learner, get_learner
+from hierq.likelihood.fields import require_no_feedback
+from hierq.likelihood.lanes import Lanes, Window, encode
 from hierq.mle.search import MAX_TABLE, Search
+from hierq.parallel import each
 from hierq.trials import as_trials
+from hierq.trials.declared import declared
 from hierq.trials.headers import column_names
 
 
@@ -121,7 +122,7 @@ def fit_grid(
     refine: bool = False,
     within: str | Sequence[str] | None = None,
     window: Window = None,
-    carry_over: bool = False,
+    carry_over: bool | None = None,
     outcome_scale: float | None = None,
     cores: int | None = None,
     progressbar: bool = True,
@@ -159,7 +160,7 @@ def fit_grid(
     model = get_learner(learner, fixed=fixed)
     table = as_trials(trials, within=column_names(within, "within"), outcome_scale=outcome_scale)
     require_no_feedback(table, model)
-    lanes = encode(table, model, within=table.attrs.get("within", ()), window=window, carry_over=carry_over)
+    lanes = encode(table, model, within=declared(table).within, window=window, carry_over=carry_over)
     return search_grid(model, lanes, grid, refine=refine, cores=cores, progressbar=progressbar)
 
 

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hierq.engine.lanes import Lanes
-from hierq.engine.points_kernel import PointLikelihood
 from hierq.errors import InputError
 from hierq.learners import Learner
+from hierq.likelihood.compile.points_kernel import PointLikelihood
+from hierq.likelihood.lanes import Lanes
 
 TIE = 1e-9
 MAX_TABLE = 20_000_000

@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.marginals import interval
-from hierq.bayes.results import Fit
-from hierq.bayes.tables import label
 from hierq.behaviour import percent_optimal
 from hierq.behaviour.tables import Columns, names
 from hierq.errors import InputError, require_known
@@ -27,6 +24,9 @@ from hierq.plots.sources import (
     unit_groups,
 )
 from hierq.plots.style import INK, Figure, group_styles, panels, styled, text
+from hierq.results.fit import Fit
+from hierq.results.marginals import interval
+from hierq.results.tables import label
 
 _MOST_NAMED = 80
 _MEASURES = ("nll", "p_choice", "aic", "bic")

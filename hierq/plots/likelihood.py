@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from hierq.bayes.results import Fit
-from hierq.bayes.tables import label
 from hierq.behaviour.tables import Columns
 from hierq.comparison.parity import parity as compare_estimates
 from hierq.errors import InputError, require_known
@@ -13,6 +11,8 @@ from hierq.mle.grid import GridFit
 from hierq.plots import marks
 from hierq.plots.sources import Colours, chosen, finish, left_out, require, styles_of, unit_groups
 from hierq.plots.style import GREY, INK, Figure, panels, styled, text
+from hierq.results.fit import Fit
+from hierq.results.tables import label
 
 # Further than this from the best negLLE, a point is as good as ruled out.
 _DEEPEST = 10

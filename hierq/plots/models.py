@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
 from hierq.comparison.evidence import fitted_results
 from hierq.comparison.predictive_density import PARETO_K_LIMIT
 from hierq.comparison.ranking import LEAST_LEAD, LEAST_STANDARD_ERRORS, compare
@@ -15,6 +14,7 @@ from hierq.errors import InputError, listing
 from hierq.plots import marks
 from hierq.plots.sources import finish
 from hierq.plots.style import GREY, INK, Figure, caption, styled, text
+from hierq.results.fit import Fit
 
 
 def verdict(table: pd.DataFrame) -> str:

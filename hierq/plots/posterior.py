@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hierq.bayes.marginals import interval
-from hierq.bayes.results import Fit
-from hierq.bayes.tables import NOT_MODELLED
 from hierq.behaviour.tables import Columns, names
 from hierq.errors import InputError, require_known
 from hierq.plots import marks
 from hierq.plots.sources import Colours, chosen, finish, left_out, require, styles_of, unit_groups
 from hierq.plots.style import GREY, INK, Figure, panels, styled, text
+from hierq.results.fit import Fit
+from hierq.results.marginals import interval
+from hierq.results.tables import NOT_MODELLED
 
 _QUANTITIES = {"median": "median", "mean": "mean", "link": "mean on the link scale"}
 

@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from hierq import behaviour
-from hierq.bayes.results import Fit
 from hierq.behaviour.tables import Columns
-from hierq.comparison.checks import PredictiveCheck, predictive_check
+from hierq.checks.predictive import PredictiveCheck, predictive_check
 from hierq.errors import InputError, listing
 from hierq.mle.grid import GridFit
 from hierq.plots import marks
 from hierq.plots.data import MEANS, course, measured, trial_types
 from hierq.plots.sources import Colours, Styles, finish, grouped, require
 from hierq.plots.style import INK, Figure, group_styles, panels, styled, text
+from hierq.results.fit import Fit
 
 type Source = pd.DataFrame | Fit | GridFit
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hierq.bayes.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
-from hierq.bayes.results import Fit
 from hierq.plots import marks
 from hierq.plots.sources import finish, require
 from hierq.plots.style import ALARM, GREY, INK, Figure, panels, styled, text
+from hierq.results.fit import Fit
+from hierq.sampling.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
 
 # Apart from the groups' palette, so that no chain is taken for a group.
 _CHAINS = ("#332288", "#999933", "#44AA99", "#AA4499")

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
 from hierq.behaviour.tables import Columns, names
-from hierq.engine.lanes import codes
 from hierq.errors import InputError, load_hint, require_known
+from hierq.likelihood.lanes import codes
 from hierq.mle.grid import GridFit
 from hierq.plots.style import Figure, caption, group_styles, legend
+from hierq.results.fit import Fit
 
 type Colours = Mapping[Any, Any] | None
 type Styles = dict[str, dict[str, Any]]

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from hierq.bayes.diagnostics import Diagnostics
-from hierq.bayes.results import Fit
-from hierq.comparison.checks import PredictiveCheck
+from hierq.checks.predictive import PredictiveCheck
 from hierq.learners.rule import Rule
+from hierq.results.fit import Fit
+from hierq.sampling.diagnostics import Diagnostics
 
 REFERENCES = {
     "Abril-Pla et al., 2023": "Abril-Pla O, et al. (2023). PyMC: a modern, and comprehensive probabilistic "

@@ -9,8 +9,7 @@ from typing import Any
 import jinja2
 
 from hierq._version import __version__
-from hierq.bayes.results import Fit
-from hierq.comparison.checks import predictive_check
+from hierq.checks.predictive import predictive_check
 from hierq.comparison.evidence import require_same_data
 from hierq.comparison.ranking import compare
 from hierq.errors import ConvergenceWarning, InputError
@@ -18,7 +17,8 @@ from hierq.output import atomic
 from hierq.progress import progress_bar
 from hierq.report import methods, sections
 from hierq.report.blocks import Block, attempt
-from hierq.task.feedback import Rates
+from hierq.results.fit import Fit
+from hierq.tasks.feedback import Rates
 
 SUFFIXES = (".html", ".htm")
 _REPLAYS = 200

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from hierq import plots
-from hierq.bayes.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
-from hierq.bayes.results import Fit
-from hierq.comparison.checks import PredictiveCheck
+from hierq.checks.predictive import PredictiveCheck
 from hierq.comparison.ranking import LEAST_LEAD, LEAST_STANDARD_ERRORS
 from hierq.errors import InputError, listing
 from hierq.plots.models import verdict
 from hierq.report import methods
 from hierq.report.blocks import Block, attempt, picture, table
+from hierq.results.fit import Fit
+from hierq.sampling.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
 from hierq.trials import check
 
 type Blocks = Iterator[Block]

@@ -2,9 +2,9 @@
 
 from hierq.studies.calibrating import Calibration, calibration
 from hierq.studies.cohort import Cohort
-from hierq.studies.detection import Power, power
 from hierq.studies.mimicking import Mimicry, mimicry
 from hierq.studies.models import ModelRecovery, model_recovery
+from hierq.studies.powering import Power, power
 from hierq.studies.recovery import ParameterRecovery, parameter_recovery
 from hierq.studies.runner import Runner, Study
 

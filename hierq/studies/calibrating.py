@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
-from hierq.engine import stepper
-from hierq.engine.lanes import codes
 from hierq.errors import InputError
 from hierq.learners import Learner
 from hierq.learners.priors import Prior
+from hierq.likelihood import stepper
+from hierq.likelihood.lanes import codes
+from hierq.results.fit import Fit
 from hierq.studies.cohort import Cohort
 from hierq.studies.replicate import Case, Replicate
 from hierq.studies.runner import Runner, Study

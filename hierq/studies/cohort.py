@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
-from hierq.engine.lanes import codes
-from hierq.engine.simulation import Game
 from hierq.errors import InputError, listing, require_known, require_result, whole_number
 from hierq.learners import Learner, get_learner
-from hierq.task.design import ORDERS, make_task, subject_labels
-from hierq.task.feedback import Rates
+from hierq.likelihood.lanes import codes
+from hierq.likelihood.simulation import Game
+from hierq.results.fit import Fit
+from hierq.tasks.feedback import Rates
+from hierq.tasks.schedule import ORDERS, make_task, subject_labels
 from hierq.trials import as_trials, levels, limits, presentation_order
+from hierq.trials.declared import declare, declared
 from hierq.trials.headers import find_column
 
 # The means are those that Myers et al. (2013) report; one rate stands midway between their two.
@@ -199,7 +200,7 @@ class Cohort:
         trials = game.trials(values, rng)
         if self.trials is not None:
             # The largest outcome may not come up in this run.
-            trials.attrs["outcome_scale"] = game.lanes.scale
+            trials = declare(trials, outcome_scale=game.lanes.scale)
         return trials
 
     def describe(self) -> dict[str, Any]:
@@ -209,7 +210,7 @@ class Cohort:
             rows = pd.util.hash_pandas_object(self._own_task, index=False).to_numpy()
             described["trials"] = [
                 hashlib.sha256(rows.tobytes()).hexdigest(),
-                self.trials.attrs.get("outcome_scale"),
+                declared(self.trials).outcome_scale,
             ]
         return described | {
             "subjects": list(self.sizes.items()),
@@ -229,7 +230,7 @@ class Cohort:
         """For each group of `trials`, each subject's row positions in presentation order."""
         if (table := self.trials) is None:
             return {}
-        if within := table.attrs.get("within"):
+        if within := declared(table).within:
             raise InputError(
                 f"Studies give each subject one set of parameters, so {listing(within)} cannot be a "
                 "within-subject factor. Read it as the session, or keep one level."

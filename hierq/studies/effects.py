@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.results import Fit
 from hierq.errors import InputError
 from hierq.mle.grid import GridFit
+from hierq.results.fit import Fit
 from hierq.studies.replicate import GRID, HIERARCHICAL
 
 _COLUMNS = ("estimate", "low", "high")

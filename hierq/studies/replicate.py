@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.bayes.fitting import solve
-from hierq.bayes.options import Options
-from hierq.bayes.problem import Problem, Settings
-from hierq.bayes.results import Fit
 from hierq.errors import InputError
 from hierq.learners import Learner, get_learner
 from hierq.learners.description import describe, restore
 from hierq.mle.grid import GridFit, fit_grid, search_grid
+from hierq.models.problem import Problem, Settings
+from hierq.results.fit import Fit
+from hierq.results.fitting import solve
+from hierq.sampling.options import Options
 from hierq.studies.cohort import Cohort
 
 HIERARCHICAL, GRID = "hierarchical", "grid"

@@ -12,11 +12,11 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from hierq._version import __version__
-from hierq.bayes.options import Options
 from hierq.display import Result
-from hierq.engine.parallel import thread_count
 from hierq.errors import InputError, whole_number
+from hierq.parallel import thread_count
 from hierq.progress import progress_bar
+from hierq.sampling.options import Options
 from hierq.studies.folder import Folder
 from hierq.studies.replicate import Case, Job
 from hierq.studies.workers import finish

@@ -1,1 +1,0 @@
-"""The hierarchical PyMC model, its sampling, and its results."""

@@ -1,0 +1,1 @@
+"""Checks of one fit: predictive checks, regressors and sensitivity to the priors."""

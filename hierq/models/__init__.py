@@ -1,0 +1,1 @@
+"""The design, the priors and the hierarchy: what defines a posterior."""

@@ -1,0 +1,209 @@
+"""Everything that defines a posterior: data, learner and design, and their layout as flat vectors."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hierq.errors import InputError, require_known
+from hierq.learners import Learner
+from hierq.learners.priors import FAMILIES, Prior
+from hierq.likelihood.fields import require_no_feedback
+from hierq.likelihood.lanes import Lanes, codes, encode
+from hierq.models.design import Design, read_formulas, resolve_columns, within_factors
+from hierq.trials import as_trials
+from hierq.trials.declared import declared
+
+# The draws of this many subject-level values take about 5 GB.
+MAX_SUBJECT_VALUES = 50_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `fit` that describe the model, as plain data. See `fit` for their meaning."""
+
+    by: Sequence[str] = ()
+    formula: Any = None
+    within: Sequence[str] = ()
+    window: Any = None
+    carry_over: bool | None = None
+    outcome_scale: float | None = None
+    pooling: str = "partial"
+    group_sd: bool = False
+    correlated: float = 0.0
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What compiled code depends on. Sizes, learners, prior values and designs are only data."""
+
+    coefficient_families: tuple[str, ...]
+    scale_families: tuple[str, ...]
+    repeated: bool
+    n_correlated: int
+
+
+@dataclass
+class PriorVector:
+    """Scalars with priors, stored family by family so that each family is one random vector."""
+
+    priors: list[Prior] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+
+    def add(self, priors: Sequence[Prior], labels: Sequence[str]) -> np.ndarray:
+        """Append entries and return their numbers; `position` turns those into places in the vector."""
+        self.priors += priors
+        self.labels += labels
+        return np.arange(len(self.priors) - len(priors), len(self.priors))
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        """The families in use, in storage order."""
+        return tuple(sorted({prior.family for prior in self.priors}))
+
+    @property
+    def position(self) -> np.ndarray:
+        """Where each entry is stored."""
+        return np.argsort(np.argsort([prior.family for prior in self.priors], kind="stable"))
+
+    def members(self, family: str) -> list[int]:
+        """The entries of one family."""
+        return [i for i, prior in enumerate(self.priors) if prior.family == family]
+
+    def arguments(self, prefix: str) -> dict[str, np.ndarray]:
+        """Each family's arguments, as vectors."""
+        return {
+            f"{prefix}_{family}_{name}": np.array([self.priors[i].values[k] for i in self.members(family)])
+            for family in self.families
+            for k, name in enumerate(FAMILIES[family])
+        }
+
+
+class Problem:
+    """A validated posterior, ready to be built in PyMC and sampled.
+
+    Subject-level values are flat vectors in (unit, parameter) or (subject, parameter) order. `columns`,
+    `between` and `inside` give each parameter's places in the vectors of coefficients and of scales.
+    """
+
+    def __init__(self, trials: Any, learner: Learner, settings: Settings) -> None:
+        _check(learner, settings)
+        table = as_trials(trials, within=settings.within, outcome_scale=settings.outcome_scale)
+        require_no_feedback(table, learner)
+        formulas = read_formulas(settings.formula, list(learner.parameters))
+        by = resolve_columns(table, settings.by, "by")
+        in_formulas = [column for formula in formulas.values() for column in formula.columns]
+        for column in in_formulas:
+            require_known(column, table.columns, "column in formula")
+        within = within_factors(table, [*by, *in_formulas], declared(table).within)
+
+        self.learner, self.settings = learner, replace(settings, by=by, within=within)
+        self.lanes: Lanes = encode(
+            table, learner, within=within, window=settings.window, carry_over=settings.carry_over
+        )
+        if len(self.lanes.units) * len(learner.parameters) > MAX_SUBJECT_VALUES:
+            raise InputError(
+                f"{len(self.lanes.units)} subjects (or visits) with {len(learner.parameters)} parameters pass the "
+                f"limit of {MAX_SUBJECT_VALUES:,} subject-level values. Fit a subset, or use fit_grid."
+            )
+        if len(formulas) < len(learner.parameters):
+            # Parameters without a formula get a mean for each within-subject level, unless it is a covariate.
+            covariates = [c for c in in_formulas if table[c].dtype.kind in "iuf" and table[c].nunique() > 2]
+            by = list(dict.fromkeys([*by, *(column for column in within if column not in covariates)]))
+        self.design = Design.build(self.lanes, by, formulas)
+        self.pooled = settings.pooling == "partial"
+        self.repeated = self.pooled and len(self.lanes.units) > len(self.lanes.subjects)
+        self._lay_out_coefficients()
+        self._lay_out_scales()
+
+    @property
+    def structure(self) -> Structure:
+        """What the compiled density depends on."""
+        correlated = len(self.learner.parameters) if self.settings.correlated else 0
+        return Structure(self.coefficients.families, self.scales.families, self.repeated, correlated)
+
+    @cached_property
+    def data(self) -> dict[str, np.ndarray]:
+        """The vectors that the model reads."""
+        n_units, n = len(self.lanes.units), len(self.learner.parameters)
+        entries = []
+        for j, (name, matrix) in enumerate(self.matrices.items()):
+            row, column, value = sparse.find(matrix)
+            entries.append((row * n + j, self.columns[name][column], value))
+        row, column, value = (np.concatenate(part) for part in zip(*entries, strict=True))
+        data = {"row": row, "column": column, "value": value, "blank": np.zeros(n_units * n)}
+        data |= self.coefficients.arguments("coefficient") | self.scales.arguments("scale")
+        if self.pooled:
+            first_unit = np.unique(self.lanes.subject_of_unit, return_index=True)[1]
+            data["between"] = self.between[self.design.group_of_unit[first_unit]].ravel()
+        if self.repeated:
+            data["inside"] = np.tile(self.inside, n_units)
+            data["subject"] = (self.lanes.subject_of_unit[:, None] * n + np.arange(n)).ravel()
+        if self.settings.correlated:
+            data["eta"] = np.array([float(self.settings.correlated)])
+        return data
+
+    def without_subject(self, subject: int) -> "Problem":
+        """The same model with one subject's choices taken out of the likelihood."""
+        kept = self.lanes.subject_of_unit[self.lanes.unit] != subject
+        other = copy.copy(self)
+        other.lanes = replace(self.lanes, in_window=self.lanes.in_window & kept)
+        return other
+
+    def _lay_out_coefficients(self) -> None:
+        self.coefficients, self.matrices, numbers = PriorVector(), {}, {}
+        for name, parameter in self.learner.parameters.items():
+            if self.settings.pooling == "none":
+                self.matrices[name] = sparse.eye_array(len(self.lanes.units), format="csr")
+                roles = ["mean"] * len(self.lanes.units)
+            else:
+                self.matrices[name], roles = (
+                    self.design.matrix(name, self.design.frame),
+                    self.design.roles(name),
+                )
+            priors = {role: parameter.prior(role) for role in set(roles)}
+            labels = [f"{name}[{k}]" for k in range(len(roles))]
+            numbers[name] = self.coefficients.add([priors[role] for role in roles], labels)
+        position = self.coefficients.position
+        self.columns = {name: position[entries] for name, entries in numbers.items()}
+
+    def _lay_out_scales(self) -> None:
+        design, self.scales = self.design, PriorVector()
+        # A subject has one sd, so groups that differ only in a within-subject factor share theirs.
+        split = [c for c in design.factors if c not in self.lanes.within] if self.settings.group_sd else []
+        by_subject = pd.Series(codes(design.frame, split)).groupby(self.lanes.subject_of_unit)
+        if by_subject.nunique().max() > 1:
+            raise InputError(f"group_sd needs {split} to stay the same within a subject. Name it in within=.")
+        sd_of_group = codes(design.cells, split)
+        between, inside = [], []
+        for name, parameter in self.learner.parameters.items() if self.pooled else ():
+            labels = [f"{name}_sd[{k}]" for k in range(sd_of_group.max() + 1)]
+            between.append(self.scales.add([parameter.prior("sd")] * len(labels), labels)[sd_of_group])
+            if self.repeated:
+                inside.append(self.scales.add([parameter.prior("within_sd")], [f"{name}_within_sd"])[0])
+        position = self.scales.position
+        self.between = position[np.array(between, dtype=int).T]
+        self.inside = position[np.array(inside, dtype=int)]
+
+
+def _check(learner: Learner, settings: Settings) -> None:
+    require_known(settings.pooling, ["partial", "none", "complete"], "pooling")
+    if learner.fixed.get("temperature") == 0:
+        raise InputError(
+            "A temperature of 0 has no gradient to sample along. Fix it above 0, or use fit_grid."
+        )
+    if settings.pooling != "partial" and (settings.correlated or settings.group_sd):
+        raise InputError(
+            "correlated and group_sd describe how subjects vary, so they need pooling='partial'."
+        )
+    if settings.pooling == "none" and settings.formula:
+        raise InputError(
+            "A formula describes group-level means, and pooling='none' has none. Drop one of them."
+        )
+    if settings.correlated and (len(learner.parameters) < 2 or not settings.correlated > 0):
+        raise InputError("correlated needs at least two free parameters, and True or a positive LKJ eta.")

@@ -1,0 +1,1 @@
+"""A hierarchical fit, its tables and its file."""

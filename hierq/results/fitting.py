@@ -1,0 +1,149 @@
+"""`fit`: the hierarchical model, from trials to a result."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hierq._version import __version__
+from hierq.learners import Learner, get_learner
+from hierq.likelihood.compile.gradient_kernel import likelihood
+from hierq.likelihood.lanes import Window
+from hierq.models.posterior import unit_dimension
+from hierq.models.problem import Problem, Settings
+from hierq.progress import progress_bar
+from hierq.results.fit import Fit
+from hierq.sampling.options import Options
+from hierq.trials.headers import column_names
+
+
+def fit(
+    trials: pd.DataFrame,
+    learner: str | Learner = "r0_split",
+    *,
+    by: str | Sequence[str] | None = None,
+    formula: str | Mapping[str, str] | None = None,
+    within: str | Sequence[str] | None = None,
+    priors: Mapping[str, Mapping[str, Any]] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    pooling: str = "partial",
+    group_sd: bool = False,
+    correlated: bool | float = False,
+    window: Window = None,
+    carry_over: bool | None = None,
+    outcome_scale: float | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    target_accept: float | None = None,
+    nuts_sampler: str | None = None,
+    random_seed: int | None = None,
+    progressbar: bool = True,
+) -> Fit:
+    """Fit a learner to everyone at once, with group-level priors.
+
+    Parameters
+    ----------
+    trials : DataFrame
+        One row per trial; see `read_trials`.
+    learner : str or Learner
+        See `learner`.
+    by : str or sequence of str, optional
+        Columns whose every combination of levels has its own group-level means.
+    formula : str or mapping of str to str, optional
+        A linear model for the link-scale means, such as ``"group * medication + age"``, for all parameters
+        or by parameter (``"all"`` names the rest). Parameters without one follow `by`.
+    within : str or sequence of str, optional
+        Factors that change within a subject. Each level has its own parameters, around the subject's.
+    priors : mapping, optional
+        Changes to priors, links and bounds, such as ``{"r0": {"mean": "Normal(0, 0.5)"}}``.
+    fixed : mapping of str to float, optional
+        Parameters to hold at a value for everyone.
+    pooling : {"partial", "none", "complete"}
+        Subjects vary around their group; are fitted apart, each under the ``mean`` prior; or do not vary.
+    group_sd : bool
+        Give each group its own sd between subjects.
+    correlated : bool or float
+        Correlate subjects' parameters, under an LKJ prior with this eta (True: 2).
+    window : str or (int, int), optional
+        Fit only ``"first 80"``, ``"last 80"`` or trials ``(41, 120)`` of each subject's session.
+    carry_over : bool, optional
+        Whether values run on into the window, and from one within-subject level to the next in a session. By
+        default they do, unless trial numbers restart with the level.
+    outcome_scale : float, optional
+        What outcomes are divided by. By default the table's largest absolute outcome.
+    draws : int, optional
+        Draws per chain. By default, as many as convergence takes.
+    tune, chains, cores
+        As in `pymc.sample`. The result does not depend on `cores`.
+    target_accept : float, optional
+        As in `pymc.sample`: 0.8, which the default sampler lowers from 100 subjects on, to 0.55 at 700.
+    nuts_sampler : {None, "nutpie", "numpyro"}
+        By default nutpie warms up on the compiled kernel, and the draws then alternate Hamiltonian moves with
+        subject-level jumps. ``"nutpie"`` is NUTS throughout; ``"numpyro"`` runs the scan under JAX.
+    random_seed : int, optional
+        The same seed gives the same draws. By default one is chosen, and kept in ``fit.options``.
+    progressbar : bool
+        Show progress in terminals and notebooks.
+
+    Returns
+    -------
+    Fit
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the draws cannot be trusted.
+
+    Examples
+    --------
+    >>> import hierq as hq
+    >>> result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)  # doctest: +SKIP
+    >>> result.contrast("r0_reward", "intermixed", "reward-first")  # doctest: +SKIP
+    """
+    seed = secrets.randbits(31) if random_seed is None else random_seed
+    options = Options(seed, draws, tune, chains, cores, target_accept, nuts_sampler)
+    settings = Settings(
+        by=column_names(by, "by"),
+        formula=dict(formula) if isinstance(formula, Mapping) else formula,
+        within=column_names(within, "within"),
+        window=window,
+        carry_over=None if carry_over is None else bool(carry_over),
+        outcome_scale=outcome_scale,
+        pooling=pooling,
+        group_sd=bool(group_sd),
+        correlated=2.0 if correlated is True else float(correlated),
+    )
+    problem = Problem(trials, get_learner(learner, priors=priors, fixed=fixed), settings)
+    result = solve(problem, options, progressbar=progressbar)
+    result.warn_unless_converged()
+    return result
+
+
+def solve(problem: Problem, options: Options, *, progressbar: bool = False) -> Fit:
+    """Sample a validated problem. It does not warn: callers read ``diagnostics``."""
+    with progress_bar(progressbar) as progress:
+        from hierq.sampling.stopping import sample
+
+        started = time.perf_counter()
+        idata, diagnostics = sample(problem, options, progress)
+    idata["sample_stats"].attrs["sampling_time"] = time.perf_counter() - started
+    flags = _informed(problem).astype(np.int8)
+    idata["constant_data"] = xr.Dataset({"informed": ((unit_dimension(problem), "parameter"), flags)})
+    idata.attrs["hierq_version"] = __version__
+    engines = ("numpyro", "jax") if options.nuts_sampler == "numpyro" else ("nutpie", "numba")
+    idata.attrs |= {f"{name}_version": version(name) for name in ("pymc", *engines, "arviz")}
+    return Fit(problem, options, idata, {"diagnostics": diagnostics})
+
+
+def _informed(problem: Problem) -> np.ndarray:
+    """Whether each unit's likelihood depends on each parameter, judged by its gradient at spread-out points."""
+    kernel = likelihood(problem.learner, problem.lanes)
+    points = np.random.default_rng(0).normal(size=(24, 1, len(problem.learner.parameters)))
+    return np.any([kernel(np.repeat(point, kernel.n_units, axis=0))[1] != 0 for point in points], axis=0)

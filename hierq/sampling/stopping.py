@@ -1,0 +1,69 @@
+"""Sample until the draws can be trusted, within bounds on memory and work."""
+
+from typing import Any
+
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from hierq.errors import InputError
+from hierq.models.draws import draw_parts
+from hierq.models.posterior import to_datatree
+from hierq.models.problem import Problem
+from hierq.sampling.chains import JumpingChains, Nutpie, Progress
+from hierq.sampling.diagnostics import Diagnostics, diagnose
+from hierq.sampling.options import Options
+
+FIRST_DRAWS = 1000
+MOST_STORED_DRAWS = 4000
+MOST_ITERATIONS = 32_000
+# Counted in trials times gradients rather than in seconds, so that a busy machine gives the same fit.
+MOST_WORK = 1e11
+MOST_RESTARTS = 4
+_STORED_BYTES = 300e6
+_REFUSED_BYTES = 8e9
+
+
+def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.DataTree, Diagnostics]:
+    """Draw from the posterior: exactly `options.draws` per chain, or until converged."""
+    draw_bytes = 8 * options.chains * draw_parts(problem)["x"].stop
+    if (size := draw_bytes * (options.draws or FIRST_DRAWS)) > _REFUSED_BYTES:
+        raise InputError(
+            f"These draws would take {size / 1e9:.0f} GB; the limit is 8. Use fewer draws or chains."
+        )
+    progress("Compiling (first use only)", 0, 1)
+    # BLAS threads spin after each small product, and would take cores from the chains.
+    with threadpool_limits(1, "blas"):
+        sampler = _sampler(options)(problem, options, progress)
+        draws = sampler.draw(options.draws or FIRST_DRAWS, 1)
+        most_stored = min(MOST_STORED_DRAWS, _STORED_BYTES / draw_bytes)
+        # However large the study, it may run about four times as long as its first draws took.
+        most_steps = max(MOST_WORK / len(problem.lanes.observed), 4.5 * draws.statistics["n_steps"].sum())
+        thin, restarts, discarded_steps = 1, 0, 0
+        while True:
+            progress("Checking convergence", 1, 1)
+            idata = to_datatree(problem, draws)
+            idata.posterior.attrs |= {"thin": thin, "restarts": restarts}
+            diagnostics = diagnose(idata, list(problem.learner.parameters))
+            steps = draws.statistics["n_steps"].sum()
+            if options.draws or diagnostics.converged or discarded_steps + 2 * steps > most_steps:
+                return idata, diagnostics
+            if diagnostics.divergences and restarts < MOST_RESTARTS:
+                sampler.take_smaller_steps()
+                restarts, discarded_steps = restarts + 1, discarded_steps + steps
+                del idata
+                draws = sampler.draw(len(draws), thin)
+            elif diagnostics.failures and 2 * len(draws) * thin <= MOST_ITERATIONS:
+                del idata
+                if 2 * len(draws) > most_stored:
+                    draws, thin = draws.thinned(2), 2 * thin
+                draws += sampler.draw(len(draws), thin)
+            else:
+                return idata, diagnostics
+
+
+def _sampler(options: Options) -> Any:
+    if options.nuts_sampler == "numpyro":
+        from hierq.sampling.jax_nuts import NumPyro
+
+        return NumPyro
+    return Nutpie if options.nuts_sampler else JumpingChains

@@ -1,0 +1,285 @@
+import _thread
+import threading
+import time
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from cohorts import cohort
+from hypothesis import given
+from hypothesis import strategies as st
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
+from scipy import stats
+from scipy.special import expit, ndtr
+
+import hierq as hq
+from hierq.results.marginals import interval
+from hierq.sampling import density
+from hierq.sampling import stopping as sampling
+from hierq.sampling.options import Options
+
+quiet = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+QUICK = {"draws": 40, "tune": 40, "chains": 2, "random_seed": 1}
+
+
+@pytest.fixture(scope="module")
+def trials():
+    table = cohort("gain_loss", 16, 1, alpha_gain=np.repeat([0.5, -1.3], 8))
+    table.loc[table["subject"] == "s03", "choice"] = "A"
+    table.loc[table["subject"] == "s12", "choice"] = np.random.default_rng(0).choice(["A", "B"], 80)
+    table.loc[::37, "choice"] = None
+    return table.drop(columns="optimal").iloc[:-30]
+
+
+@pytest.fixture(scope="module")
+def fit(trials):
+    return hq.fit(trials, "gain_loss", by="group", random_seed=1)
+
+
+def test_a_default_fit_converges_by_arviz(fit):
+    assert fit.diagnostics.converged
+    r_hat, posterior = az.rhat(fit.idata), fit.idata.posterior
+    for name in fit.learner.parameters:
+        assert posterior[name].dims == ("chain", "draw", "subject")
+        np.testing.assert_allclose(fit.diagnostics.subjects[name], r_hat[name], atol=1e-3)
+        for variable in (f"{name}_group", f"{name}_group_mean", f"{name}_sd"):
+            assert r_hat[variable].max() <= 1.01
+            assert az.ess(fit.idata, var_names=variable)[variable].min() >= 400
+    assert not fit.idata.sample_stats["diverging"].any()
+
+
+def test_contrasts_come_from_group_level_draws(fit):
+    posterior = fit.idata.posterior
+    for quantity, variable in (("median", "alpha_gain_group"), ("mean", "alpha_gain_group_mean")):
+        draws = (posterior[variable].sel(group="a") - posterior[variable].sel(group="b")).values
+        row = fit.contrast("alpha_gain", "a", "b", quantity=quantity, rope=0.3).iloc[0]
+        wanted = [draws.mean(), *az.hdi(draws.ravel(), 0.95), (draws > 0).mean(), (abs(draws) <= 0.3).mean()]
+        assert row[["mean", "hdi_low", "hdi_high", "p_direction", "p_in_rope"]].tolist() == pytest.approx(
+            wanted
+        )
+    assert row["hdi_low"] > 0 and row["effect_size"] > 1
+    bias = (posterior["alpha_gain_group"] - posterior["alpha_loss_group"]).mean(["chain", "draw"]).values
+    assert fit.contrast("alpha_gain - alpha_loss")["mean"].tolist() == pytest.approx(
+        [*bias, bias[0] - bias[1]]
+    )
+    with pytest.raises(hq.InputError, match=r"Unknown level 'c'.*'a', 'b'"):
+        fit.contrast("alpha_gain", "a", "c")
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda fit: hq.fit("q", fit.trials), "order of the arguments"),
+        (lambda fit: hq.studies.power(fit, "alpha_gain", 0.1), "not a Fit"),
+        (lambda fit: fit.slope("alpha_gain", "age"), "formula='age'"),
+        (lambda fit: hq.plots.learning_curves(fit, block_size=20), "no 'block_size'"),
+        (lambda fit: hq.studies.Cohort.like("fit.nc"), "hierq.load"),
+        (lambda fit: hq.plots.groups("fit.nc"), "hierq.load"),
+        (lambda fit: hq.compare({"a": fit, "b": "fit.nc"}), "hierq.load"),
+        (lambda fit: hq.bms({"a": "a.nc", "b": "b.nc"}), "hierq.load"),
+    ],
+)
+def test_slips_get_a_remedy(fit, slip, message):
+    with pytest.raises(hq.InputError, match=message):
+        slip(fit)
+
+
+def test_tables_have_a_row_per_group_and_subject(fit):
+    summary, subjects = fit.summary(), fit.subjects()
+    assert summary.loc[("temperature", "a"), "mean"] > summary.loc[("temperature", "a"), "median"]
+    assert subjects["group"].tolist() == ["a"] * 8 + ["b"] * 8
+    assert subjects["n_trials"].sum() == fit.trials["choice"].notna().sum()
+    assert (subjects["alpha_gain_low"] < subjects["alpha_gain"]).all()
+
+
+def test_the_pymc_model_observes_choices_through_a_scan(fit):
+    model = fit.model
+    assert [variable.name for variable in model.observed_RVs] == ["choice"] and not model.potentials
+    assert any(v.owner and isinstance(v.owner.op, Scan) for v in ancestors([model.logp()]))
+
+
+def test_the_sampled_density_is_the_documented_posterior(fit):
+    """Up to a constant, and with the Jacobian of the recentring taken numerically."""
+    from hierq.likelihood.compile.gradient_kernel import likelihood
+
+    rng, rows = np.random.default_rng(0), reference.by_subject(fit.trials)
+    compiled = density.density(
+        fit.problem, likelihood(fit.learner, fit.lanes), 5 * rng.random(48), rng.normal(size=48)
+    )
+    gaps = []
+    for position in 0.5 * rng.normal(size=(3, compiled.size)):
+        value, gradient, draw = compiled(position)
+        nudged = [[compiled(position + sign * 1e-6 * e) for e in np.eye(compiled.size)] for sign in (1, -1)]
+        assert gradient == pytest.approx(
+            [(a[0] - b[0]) / 2e-6 for a, b in zip(*nudged, strict=True)], abs=1e-4
+        )
+        at = np.r_[0:9, compiled.parts["x"]]
+        jacobian = [(a[2][at] - b[2][at]) / 2e-6 for a, b in zip(*nudged, strict=True)]
+        mu, sd, x = draw[:6].reshape(3, 2).T, draw[6:9], draw[compiled.parts["x"]].reshape(16, 3)
+        prior = stats.norm.logpdf(mu, [0, 0, -1]).sum() + stats.halfnorm.logpdf(sd).sum()
+        prior += stats.norm.logpdf(x, np.repeat(mu, 8, axis=0), sd).sum()
+        for (gain, loss, t), own in zip(x, rows.values(), strict=True):
+            p = {"alpha_gain": ndtr(gain), "alpha_loss": ndtr(loss), "temperature": np.exp(t)}
+            prior += reference.log_likelihood(own, "gain_loss", p, scale=25)
+        gaps.append(value - prior - np.linalg.slogdet(jacobian)[1])
+    assert np.ptp(gaps) < 1e-5
+
+
+@pytest.mark.parametrize("nuts_sampler", [None, "nutpie", pytest.param("numpyro", marks=pytest.mark.slow)])
+def test_every_sampler_matches_quadrature(nuts_sampler):
+    """One subject and one free rate: integrate the group's mean and sd out on a grid."""
+    trials = cohort("q", 2, 3).query("subject == 's00'")
+    x, sd = np.linspace(-6, 6, 401), np.linspace(0.005, 5, 500)[:, None]
+    rows = trials.to_dict("records")
+    fits = np.exp(
+        [reference.log_likelihood(rows, "q", {"alpha": ndtr(v), "temperature": 0.3}, scale=25) for v in x]
+    )
+    joint = stats.halfnorm.pdf(sd) * stats.norm.pdf(x, 0, np.hypot(1, sd)) * fits
+    joint /= joint.sum()
+    result = hq.fit(
+        trials, "q", fixed={"temperature": 0.3}, nuts_sampler=nuts_sampler, target_accept=0.9, random_seed=2
+    )
+    for name, values in (("alpha", ndtr(x)), ("alpha_sd", sd)):
+        mean = (joint * values).sum()
+        spread = np.sqrt((joint * (values - mean) ** 2).sum())
+        assert result.idata.posterior[name].mean() == pytest.approx(mean, abs=0.08 * spread)
+        assert result.idata.posterior[name].std() == pytest.approx(spread, rel=0.08)
+
+
+@quiet
+def test_the_seed_alone_decides_and_nothing_is_compiled_or_changed(fit, trials):
+    before, compiled = trials.copy(), dict(density._entries)
+    first = hq.fit(trials, "gain_loss", cores=1, **QUICK)
+    second = hq.fit(trials.sample(frac=1, random_state=0), "gain_loss", cores=2, **QUICK)
+    assert first.idata.posterior.sizes["draw"] == 40
+    assert first.idata.posterior.equals(second.idata.posterior)
+    assert not first.idata.posterior.equals(
+        hq.fit(trials, "gain_loss", **QUICK | {"random_seed": 2}).idata.posterior
+    )
+    assert density._entries == compiled
+    pd.testing.assert_frame_equal(trials, before)
+
+
+def test_a_failed_fit_says_so_everywhere(trials):
+    with pytest.warns(hq.ConvergenceWarning, match="alpha_gain_group"):
+        short = hq.fit(trials, "gain_loss", by="group", **QUICK)
+    assert (
+        not short.diagnostics.converged
+        and "NOT CONVERGED" in repr(short)
+        and "NOT CONVERGED" in short._repr_html_()
+    )
+    for table in (short.summary, short.subjects, short.contrast):
+        with pytest.warns(hq.ConvergenceWarning):
+            assert not table()["converged"].any()
+
+
+@quiet
+def test_sampling_goes_on_within_its_bounds(trials, monkeypatch):
+    for name, value in {"FIRST_DRAWS": 10, "MOST_STORED_DRAWS": 20, "MOST_ITERATIONS": 80}.items():
+        monkeypatch.setattr(sampling, name, value)
+    result = hq.fit(trials, "gain_loss", tune=40, random_seed=1)
+    assert (result.idata.posterior.sizes["draw"], result.idata.posterior.attrs["thin"]) == (20, 4)
+    assert not result.diagnostics.converged
+
+
+@quiet
+def test_a_parameter_that_no_trial_touches_is_marked():
+    trials = cohort("r0_split", 6, 2)
+    result = hq.fit(
+        trials[(trials["group"] == "a") | (trials["trial_type"] == "reward")], by="group", **QUICK
+    )
+    summary = result.summary()
+    assert summary["median"].isna().tolist() == [False] * 9 + [True]
+    assert "not informed" in summary.loc[("r0_punish", "b"), "note"]
+    assert result.subjects()["r0_punish"].isna().tolist() == [False] * 3 + [True] * 3
+    assert (
+        result.contrast("r0_punish")["mean"].isna().all()
+        and result.contrast("r0_reward")["mean"].notna().all()
+    )
+
+
+@quiet
+def test_priors_links_and_bounds_can_be_changed(trials):
+    priors = {
+        "all": {"sd": "HalfNormal(0.01)"},
+        "alpha": {"bounds": (0, 0.5), "link": "logit", "mean": "Normal(1, 0.01)"},
+    }
+    result = hq.fit(trials, "q", priors=priors, **QUICK)
+    assert result.priors.loc["alpha"].tolist() == [0, 0.5, "logit", "Normal(1, 0.01)", "HalfNormal(0.01)"]
+    assert result.summary().loc["alpha", ["median", "mean"]].to_numpy() == pytest.approx(
+        0.5 * expit(1), abs=0.003
+    )
+    assert "HalfNormal(1)" in repr(hq.learner("q"))
+
+
+@given(
+    st.sampled_from([(0, 1, "probit"), (-1, 3, "logit"), (2, None, "log"), (None, 2, "log")]),
+    st.floats(-2, 2),
+    st.floats(0, 2),
+)
+def test_links_invert_and_give_the_population_mean(bounds, mu, sd):
+    parameter = hq.Parameter(*bounds)
+    assert parameter.linked(parameter.natural(mu)) == pytest.approx(mu, abs=1e-9)
+    z = np.linspace(-12, 12, 4001)
+    mean = np.trapezoid(parameter.natural(mu + sd * z) * stats.norm.pdf(z), z)
+    assert parameter.natural_mean(mu, sd) == pytest.approx(mean, abs=1e-6)
+
+
+@given(st.integers(0, 1000), st.floats(0.5, 0.99))
+def test_intervals_are_arvizs(seed, prob):
+    draws = np.random.default_rng(seed).gamma(2, size=(2, 101, 3))
+    np.testing.assert_array_equal(interval(draws, prob).T, az.hdi(draws.reshape(-1, 3).T, prob, axis=-1))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.drop(columns="choice"), {}, "Missing column 'choice'"),
+        (lambda t: t.iloc[:0], {}, "empty"),
+        (
+            lambda t: t.assign(outcome=t["outcome"].replace(0, 25)).drop(columns="trial_type"),
+            {},
+            "no outcome is 0",
+        ),
+        (lambda t: t, {"learner": "r1"}, "Unknown learner 'r1'.*'r0_split'"),
+        (lambda t: t, {"by": "sex"}, "by names the column 'sex'"),
+        (lambda t: t, {"by": "block"}, "changes within subject 's00'.*within='block'"),
+        (lambda t: t, {"priors": {"r0": {}}}, "Unknown parameter in priors 'r0'.*'r0_reward'"),
+        (lambda t: t, {"priors": {"all": {"sd": "Normal(0, 1)"}}}, "'HalfNormal'"),
+        (lambda t: t, {"priors": {"all": {"mean": "Normal(0, -1)"}}}, "positive scale"),
+        (lambda t: t, {"fixed": {"temperature": 0}}, "temperature of 0"),
+        (lambda t: t, {"by": pd.Series([1, 2])}, "takes column names"),
+        (lambda t: t, {"formula": ["group"]}, "takes text"),
+        (lambda t: t, {"fixed": "r0"}, "a value for each name"),
+        (lambda t: t, {"draws": 0}, "draws must be a whole number"),
+        (lambda t: t, {"draws": 10**8}, "GB"),
+        (lambda t: t, {"learner": "q+bias"}, "toward="),
+        (lambda t: t, {"learner": "q+forgone"}, "outcome_unchosen"),
+    ],
+)
+def test_bad_input_is_refused_before_compiling(trials, change, options, message, monkeypatch):
+    monkeypatch.setattr(sampling, "JumpingChains", None)
+    with pytest.raises(hq.InputError, match=message):
+        hq.fit(change(trials), **options)
+
+
+@pytest.mark.parametrize("nuts_sampler", [None, "nutpie"])
+def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, trials, nuts_sampler):
+    threading.Timer(1.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        hq.fit(
+            trials, "gain_loss", tune=10**6 if nuts_sampler else 40, draws=200_000, nuts_sampler=nuts_sampler
+        )
+    time.sleep(0.2)
+    idle = time.process_time()
+    time.sleep(0.3)
+    assert time.process_time() - idle < 0.15, "the chains are still running"
+
+
+def test_only_the_default_sampler_lowers_its_acceptance_in_large_studies():
+    assert [Options(1).acceptance(n) for n in (1, 100, 720, 5000)] == [0.8, 0.8, 0.55, 0.55]
+    assert Options(1, target_accept=0.9).acceptance(720) == 0.9
+    assert Options(1, nuts_sampler="nutpie").acceptance(720) == 0.8
