@@ -142,7 +142,7 @@ def test_q_resets_or_carries_over_between_levels():
         hq.log_likelihood(trials, "q", values, within="half", carry_over=False).sum(),
         total(trials.assign(session=trials["half"]), values),
     )
-    close(hq.log_likelihood(trials, "q", values, within="half").sum(), total(trials, values))
+    close(hq.log_likelihood(trials, "q", values, within="half", carry_over=True).sum(), total(trials, values))
     learner, lanes = encoded("q", trials, within=["half"], carry_over=True)
     value, gradient = likelihood(learner, lanes)(x)
     close(value, total(trials, values))
