@@ -43,6 +43,8 @@ def saved(table, path, **options):
 
 
 def assert_same(found, expected):
+    if not any(str(name).startswith("hierq_") for name in expected):
+        found = found.drop(columns=found.filter(regex="^hierq_").columns)
     pd.testing.assert_frame_equal(found, expected.reset_index(drop=True), check_like=True)
 
 

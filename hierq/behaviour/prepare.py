@@ -9,6 +9,7 @@ import pandas as pd
 from hierq.behaviour.tables import Columns, in_order, names, require_free
 from hierq.errors import InputError, listing, require_known
 from hierq.trials import as_trials, levels, presentation_order
+from hierq.trials.declared import declare, declared
 from hierq.trials.labels import fold
 
 # Columns that change within one run of the task, and so never mark a new one.
@@ -18,7 +19,11 @@ _OF_A_TRIAL = {"subject", "trial", "block", "stimulus", "trial_type", "choice", 
 def _visit_columns(table: pd.DataFrame) -> list[str]:
     return [
         "subject",
-        *(c for c in ["session", *table.attrs.get("within", [])] if c in table and c not in _OF_A_TRIAL),
+        *(
+            c
+            for c in ["session", *declared(table).within, *declared(table).restart]
+            if c in table and c not in _OF_A_TRIAL
+        ),
     ]
 
 
@@ -32,13 +37,12 @@ def runs(table: pd.DataFrame, *more: str) -> np.ndarray:
 def _validate(trials: Any, by: list[str]) -> pd.DataFrame:
     """Validate, letting trial numbers restart in the levels of `by`."""
     factors = [column for column in by if column not in _OF_A_TRIAL]
-    declared = trials.attrs.get("within", []) if isinstance(trials, pd.DataFrame) else []
+    known = declared(trials).within if isinstance(trials, pd.DataFrame) else []
     if isinstance(trials, pd.DataFrame):
         factors = [column for column in factors if column in trials]
     table = as_trials(trials, within=factors)
-    restarts = table.attrs.get("trial_restarts", [])
-    table.attrs["within"] = [c for c in table.attrs.get("within", []) if c in declared or c in restarts]
-    return table
+    told = declared(table)
+    return declare(table, within=[c for c in told.within if c in known or c in told.recounted])
 
 
 def _optimal_labels(table: pd.DataFrame, optimal: Any) -> dict[Any, Any]:

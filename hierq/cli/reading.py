@@ -43,6 +43,11 @@ def _values(ctx: click.Context, param: click.Parameter, items: Iterable[str]) ->
     return found
 
 
+def _items(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -> list[str]:
+    """One list with commas, or the option repeated, in which case an item may contain a comma."""
+    return [item.strip() for item in (items[0].split(",") if len(items) == 1 else items)]
+
+
 def _filters(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
     for name, value in _split(items, param):
@@ -81,6 +86,41 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--within",
         dict(multiple=True, metavar="COLUMN", help="A column that varies within subjects."),
     ),
+    "restart": (
+        "--restart",
+        dict(multiple=True, metavar="COLUMN", help="Values start afresh when this column changes."),
+    ),
+    "offered": (
+        "--offered",
+        dict(
+            multiple=True, metavar="COLUMNS", callback=_items, help="Name the options on offer: left,right."
+        ),
+    ),
+    "keys": (
+        "--key --keys",
+        dict(
+            multiple=True, metavar="KEY=COLUMN", callback=pairs, help="What a key picks of --offered: f=left."
+        ),
+    ),
+    "options": (
+        "--option --options",
+        dict(multiple=True, metavar="LABELS", callback=_items, help="All the choice labels: 1,2,3,4."),
+    ),
+    "test": (
+        "--test",
+        dict(
+            multiple=True,
+            metavar="COLUMN=VALUE",
+            callback=_filters,
+            help="Rows that teach nothing: phase=test.",
+        ),
+    ),
+    "forced": (
+        "--forced",
+        dict(
+            multiple=True, metavar="COLUMN=VALUE", callback=_filters, help="Rows that are not scored: free=0."
+        ),
+    ),
     "outcome_scale": (
         "--outcome-scale",
         dict(type=float, help="The outcome that counts as 1. Allows graded outcomes."),
@@ -94,17 +134,20 @@ def _with_trials(command: Command, required: bool) -> Command:
     @functools.wraps(command)
     def read_and_run(*args: Any, files: tuple[str, ...], **kwargs: Any) -> Any:
         from hierq.trials import read_trials
+        from hierq.trials.declared import declared
 
         options = {name: kwargs.pop(name) for name in _OPTIONS}
         if files:
             trials = read_trials(files, **options)
-            return command(*args, trials=trials, within=tuple(trials.attrs.get("within", ())), **kwargs)
-        if unused := [_OPTIONS[name][0] for name, value in options.items() if value and name != "within"]:
+            return command(*args, trials=trials, within=declared(trials).within, **kwargs)
+        if unused := [
+            _OPTIONS[name][0].split()[0] for name, value in options.items() if value and name != "within"
+        ]:
             raise click.UsageError(f"{unused[0]} says how to read a file, and none was given.")
         return command(*args, trials=None, within=options["within"], **kwargs)
 
     for name, (flag, settings) in reversed(_OPTIONS.items()):
-        click.option(flag, name, **settings)(read_and_run)
+        click.option(*flag.split(), name, **settings)(read_and_run)
     metavar = "FILE..." if required else "[FILE]..."
     return click.argument("files", nargs=-1, required=required, type=click.Path(), metavar=metavar)(
         read_and_run

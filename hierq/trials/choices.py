@@ -26,6 +26,8 @@ def check_choices(rows: Rows) -> None:
             "Every trial is a miss: 'choice' is empty in all rows. Check that it is the right column "
             "(columns={'choice': NAME}, --column choice=NAME), and the miss codes."
         )
+    if rows.told.offered or rows.told.options:
+        return
     if len(labels) == 1:
         missed = np.mean(codes < 0)
         one_key_subject = len(rows.coded("subject")[1]) == 1 and missed <= _MOST_MISSES_OF_ONE_KEY
@@ -41,7 +43,9 @@ def check_choices(rows: Rows) -> None:
     _refuse_reversed_names(rows)
     if len(labels) > 2:
         _refuse_third_options(rows, _lanes(rows, ["subject"]))
-        _refuse_shared_options(rows, _lanes(rows, ["subject", "session", *attrs.get("within", [])]))
+        _refuse_shared_options(
+            rows, _lanes(rows, ["subject", "session", *rows.told.within, *rows.told.restart])
+        )
 
 
 def _lanes(rows: Rows, visit: list[str]) -> _Lanes:
@@ -84,7 +88,7 @@ def _third_option(rows: Rows, stimulus: int) -> NoReturn:
         f"{listing(labels[code] for code in ranked[:2])} there is "
         f"{rows.describe(shown & np.isin(codes, ranked[2:]), 'choice')}. If that marks a missed trial, "
         f"declare it: misses=[{str(labels[ranked[2]])!r}] (--miss={labels[ranked[2]]}). If it is another "
-        "spelling, map it with values= (--value). Tasks with more than two options are not supported."
+        "spelling, map it with values= (--value). If it is a real option, list them all in options= (--option)."
     )
 
 
@@ -98,8 +102,8 @@ def _refuse_shared_options(rows: Rows, lanes: _Lanes) -> None:
                     f"Option {str(rows.coded('choice')[1][option])!r} belongs to two stimuli of subject "
                     f"{rows.label('subject', row)}: {rows.label('stimulus', other_row)} "
                     f"({rows.place(other_row)}) and {rows.label('stimulus', row)} ({rows.place(row)}). "
-                    "Options that recur across pairs are not supported. Leave out a test phase with "
-                    "exclude= (--exclude); declare a code for missed trials with misses= (--miss)."
+                    "If options recur across pairs, name the columns that show them with offered= (--offered). "
+                    "Declare a code for missed trials with misses= (--miss)."
                 )
 
 

@@ -19,7 +19,7 @@ from hierq.output import FORMULA_START
 from hierq.trials import limits
 from hierq.trials.delimited import HEADER_SEARCH_ROWS, read_delimited
 from hierq.trials.headers import header_score
-from hierq.trials.labels import trim
+from hierq.trials.labels import cell_text, trim
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON = {".json", ".jsonl", ".ndjson"}
@@ -69,15 +69,6 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
         frame = frame.apply(lambda column: column.str.replace(_ESCAPED, r"\1", regex=True))
         frame.columns = [re.sub(_ESCAPED, r"\1", name) for name in frame.columns]
     return frame
-
-
-def cell_text(cell: Any) -> str:
-    """Write a cell of a workbook, of JSON or of a typed column as it would appear in a CSV file."""
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False)
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return str(int(cell))
-    return "" if cell is None else str(cell)
 
 
 def _utf8(path: Path) -> bytes:

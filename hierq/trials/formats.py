@@ -40,6 +40,8 @@ def recognise(headers: Collection[Any], columns: Mapping[str, Any]) -> tuple[str
     for name, (needed, implied) in _FORMATS.items():
         if name.startswith("hBayesDM") and "stimulus" in own and name != BANDIT:
             continue
+        if name == "jsPsych" and "trial_type_original" in headers:  # it has been read before
+            continue
         if keys.issuperset(map(header_key, needed)):
             extra = {
                 target: source

@@ -8,10 +8,23 @@ from typing import Any
 import pandas as pd
 
 from hierq.errors import InputError, listing
+from hierq.trials.declared import RESERVED
 from hierq.trials.labels import fold, trim
 
 REQUIRED = ("subject", "stimulus", "choice", "outcome")
-OPTIONAL = ("trial_type", "trial", "session", "block", "optimal", "rt", "outcome_unchosen", "side", "group")
+SECOND_STAGE = ("second_state", "second_choice", "second_side")
+OPTIONAL: tuple[str, ...] = (
+    "trial_type",
+    "trial",
+    "session",
+    "block",
+    "optimal",
+    "rt",
+    "outcome_unchosen",
+    "side",
+    "group",
+)
+OPTIONAL += SECOND_STAGE
 
 
 def header_key(name: object) -> str:
@@ -19,7 +32,7 @@ def header_key(name: object) -> str:
     return re.sub(r"[ _-]", "", fold(name))
 
 
-_OWN = {header_key(name): name for name in REQUIRED + OPTIONAL}
+_OWN = {header_key(name): name for name in REQUIRED + OPTIONAL + RESERVED}
 
 
 def matching(name: object, columns: Collection[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Labels: their natural order, and which spellings are the same label."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Collection
@@ -34,6 +35,15 @@ def fold(label: object) -> str:
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else " ".join(text.casefold().split())
+
+
+def cell_text(cell: Any) -> str:
+    """Write a cell of a workbook, of JSON or of a typed column as it would appear in a CSV file."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return "" if cell is None else str(cell)
 
 
 def natural_key(label: object) -> tuple[int, Any, str]:

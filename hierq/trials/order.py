@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
+from hierq.trials.declared import ORDER, TEST, declared
 from hierq.trials.labels import levels, natural_key
 from hierq.trials.rows import Rows, combine, dense, first_rows
 
@@ -18,8 +19,8 @@ def presentation_order(table: pd.DataFrame) -> np.ndarray:
     """Give the row positions that sort a validated table into the order of presentation.
 
     Rows go by subject, then session, then trial (or row order, if there is no `trial`). Where trial numbers
-    restart in each block, or in each level of a `within` column, those count too. Sessions and blocks with
-    numbers go by number; those named in words go by their first appearance in the subject's rows.
+    restart in each block, or in each level of a `within` column, those count too. Sessions with numbers go by
+    number, and those named in words by their first appearance. Blocks keep the order in which they were read.
 
     Parameters
     ----------
@@ -33,23 +34,16 @@ def presentation_order(table: pd.DataFrame) -> np.ndarray:
     """
     if table.empty:
         return np.arange(0)
-    rows = Rows(table)
+    rows = Rows(table, told=declared(table))
     return np.argsort(_sort_key(rows, _restarts(rows)), kind="stable")
 
 
-def check_order(rows: Rows) -> np.ndarray:
+def check_order(rows: Rows, files: np.ndarray | None = None) -> np.ndarray:
     """Refuse rows whose order is ambiguous or which were given twice; return the presentation order."""
     restarts = _restarts(rows)
-    key = _sort_key(rows, restarts)
-    order, steps = np.arange(len(key)), np.diff(key)
-    if (steps < 0).any():
-        order = np.argsort(key, stable="trial" not in rows)
-        steps = np.diff(key[order])
-    if "trial" not in rows:
-        _refuse_copies(rows, order, np.append(0, np.flatnonzero(steps) + 1))
-        return order
-    if len(repeats := np.flatnonzero(steps == 0)):
-        first, second = np.flatnonzero(key == key[order[repeats].min()])[:2]
+    if "trial" in rows and (repeats := pd.Index(_count_key(rows, restarts)).duplicated()).any():
+        key, second = _count_key(rows, restarts), int(repeats.argmax())
+        first = int(np.argmax(key == key[second]))
         raise InputError(
             f"Subject {rows.label('subject', first)} has a repeated trial number: trial "
             f"{rows.table['trial'].iloc[first]} is in {rows.place(first)} and in {rows.place(second)}. "
@@ -57,25 +51,38 @@ def check_order(rows: Rows) -> np.ndarray:
             "restart, add the 'block' or 'session' column that explains it, or name the column in within= "
             "(--within). Leave out practice trials with exclude= (--exclude)."
         )
-    if restarts:
-        # Some of these rows may hold no repeated number, and must still be sorted in the same way.
-        rows.table.attrs = rows.table.attrs | {"trial_restarts": restarts}
-    if "block" in restarts and not _has_own_order(rows, "block"):
-        _refuse_mixed_blocks(rows, restarts)
+    _record_block_order(rows, restarts, files)
+    # Some of these rows may hold no repeated number, and must still be sorted in the same way.
+    rows.told = rows.told._replace(recounted=tuple(restarts))
+    key = _sort_key(rows, restarts)
+    order = np.argsort(key, kind="stable")
+    if "trial" not in rows:
+        _refuse_copies(rows, order, np.append(0, np.flatnonzero(np.diff(key[order])) + 1))
     return order
+
+
+def _blocks(rows: Rows) -> list[str]:
+    """The columns that cut a visit into stretches."""
+    names = dict.fromkeys([*rows.told.restart, "block", TEST])
+    return [name for name in names if name in rows and name not in ("session", *_factors(rows))]
+
+
+def _factors(rows: Rows) -> list[str]:
+    return [name for name in rows.told.within if name in rows and name not in ("session", "block")]
+
+
+def _count_key(rows: Rows, columns: list[str]) -> np.ndarray:
+    return combine([rows.cells("subject", "session", *columns), _ranks(rows, "trial")])
 
 
 def _restarts(rows: Rows) -> list[str]:
     """List the columns, besides subject and session, in whose levels the trial numbers start again."""
     if "trial" not in rows:
         return []
-    within = [name for name in rows.table.attrs.get("within", []) if name not in ("session", "block")]
-    known = rows.table.attrs.get("trial_restarts", [])
-    names = [name for name in [*within, "block"] if name in rows]
+    known, names = rows.told.recounted, [*_factors(rows), *_blocks(rows)]
 
     def distinct(columns: list[str]) -> int:
-        keys = [rows.cells("subject", "session"), *(rows.codes(name) + 1 for name in columns)]
-        return int(np.count_nonzero(np.bincount(dense(combine([*keys, _ranks(rows, "trial")])))))
+        return int(np.count_nonzero(np.bincount(dense(_count_key(rows, columns)))))
 
     if set(names) <= set(known):
         return names
@@ -83,7 +90,7 @@ def _restarts(rows: Rows) -> list[str]:
         return []
     most = distinct(names)
     # A block is dropped last, since it explains a restart better than a factor that goes with it.
-    for name in names.copy():
+    for name in sorted(names, key=lambda name: name == "block"):
         rest = [other for other in names if other != name]
         if name not in known and distinct(rest) == most:
             names = rest
@@ -91,15 +98,58 @@ def _restarts(rows: Rows) -> list[str]:
 
 
 def _sort_key(rows: Rows, restarts: list[str]) -> np.ndarray:
-    keys = [_ranks(rows, "subject")]
-    outer = ["subject"]
-    for name in [*(name for name in restarts if name != "block"), "session", *({"block"} & {*restarts})]:
+    keys, outer = [_ranks(rows, "subject")], ["subject"]
+    blocks = [name for name in _blocks(rows) if name in restarts]
+    if blocks and ORDER in rows:
+        blocks = [ORDER, *blocks]
+    for name in [*(name for name in restarts if name not in blocks), "session", *blocks]:
         if name in rows:
             outer.append(name)
             keys.append(_ranks(rows, name) if _has_own_order(rows, name) else first_rows(rows.cells(*outer)))
     if "trial" in rows:
         keys.append(_ranks(rows, "trial"))
     return combine(keys)
+
+
+def _record_block_order(rows: Rows, restarts: list[str], files: np.ndarray | None) -> None:
+    """Where the rows tell the order of the blocks and their labels do not, keep it in a column."""
+    blocks = [name for name in _blocks(rows) if name in restarts]
+    read_before = set(blocks) <= set(rows.told.recounted) and ORDER not in rows
+    if ORDER in rows and rows.table[ORDER].isna().any():  # stacked with another table
+        del rows.table[ORDER]
+    if not blocks or ORDER in rows:
+        return
+    visits = rows.cells("subject", "session", *(name for name in restarts if name not in blocks))
+    by_visit = np.argsort(visits, kind="stable")
+    starts = first_rows(rows.cells("subject", "session", *restarts))
+
+    def falls(key: np.ndarray) -> np.ndarray:
+        """Mark the rows of the visits in which `key` ever goes down."""
+        down = (np.diff(key[by_visit]) < 0) & (np.diff(visits[by_visit]) == 0)
+        return np.isin(visits, visits[by_visit[1:][down]])
+
+    # Labels cannot tell whether a test block with a learning block's number came right after it or at the end.
+    numbered = all(_has_own_order(rows, name) for name in blocks) and (TEST not in blocks or len(blocks) == 1)
+    if numbered and (read_before or blocks == [TEST]):  # a test follows what it tests
+        return
+    if not numbered and (mixed := falls(starts)).any():
+        row, name = int(mixed.argmax()), blocks[0]
+        raise InputError(
+            f"Cannot tell the order of the blocks of subject {rows.label('subject', row)}: the labels in "
+            f"{name!r} do not give it, and their rows are mixed. Put the rows in the order of presentation, or "
+            "number the trials through the whole session."
+        )
+    by_label = combine(_ranks(rows, name) for name in blocks)
+    as_logged = np.ones(len(rows), bool)
+    if numbered:
+        # Rows that were sorted, as text (1, 10, 2) or otherwise, or that come from several files, tell nothing.
+        as_text = combine(pd.factorize(rows.table[name].astype(str), sort=True)[0] + 1 for name in blocks)
+        as_logged = falls(by_label) & falls(as_text) & ~falls(combine([starts, _ranks(rows, "trial")]))
+        if files is not None:
+            as_logged &= ~falls(files) & ~falls(-files)
+    if as_logged.any():
+        places = pd.Series(np.where(as_logged, starts, by_label)).groupby(visits).rank(method="dense")
+        rows.put(ORDER, places.to_numpy(np.int64))
 
 
 def _ranks(rows: Rows, name: str) -> np.ndarray:
@@ -122,24 +172,11 @@ def _ranks(rows: Rows, name: str) -> np.ndarray:
 def _has_own_order(rows: Rows, name: str) -> bool:
     """Say whether the labels tell their order: numbers, dates, an ordered Categorical, or day1, day2."""
     dtype = rows.table[name].dtype
-    if dtype.kind in "iufmM" or getattr(dtype, "ordered", False):
+    if dtype.kind in "biufmM" or getattr(dtype, "ordered", False):
         return True
     labels = [str(label) for label in rows.coded(name)[1]]
     stems = {re.sub(r"\d+", "0", label, count=1) for label in labels}
     return len(stems) == 1 or all(map(_ISO_DATE.fullmatch, labels))
-
-
-def _refuse_mixed_blocks(rows: Rows, restarts: list[str]) -> None:
-    visits = rows.cells("subject", "session", *(name for name in restarts if name != "block"))
-    by_visit = np.argsort(visits, kind="stable")
-    starts = first_rows(rows.cells("subject", "session", *restarts))[by_visit]
-    if len(back := np.flatnonzero((np.diff(starts) < 0) & (np.diff(visits[by_visit]) == 0))):
-        row = by_visit[back[0] + 1]
-        raise InputError(
-            f"Cannot tell the order of the blocks of subject {rows.label('subject', row)}: they are named in "
-            f"words and their rows are mixed ({rows.place(row)}). Number them, as in "
-            f"values={{'block': {{{rows.label('block', row)}: 1, ...}}}} (--value block:NAME=NUMBER)."
-        )
 
 
 def _refuse_copies(rows: Rows, order: np.ndarray, starts: np.ndarray) -> None:
@@ -147,7 +184,7 @@ def _refuse_copies(rows: Rows, order: np.ndarray, starts: np.ndarray) -> None:
     sizes = np.diff(starts, append=len(rows))
     even = (sizes % 2 == 0) & (sizes >= 2 * _LEAST_COPIED_ROWS)
     starts, halves = starts[even], sizes[even] // 2
-    within = rows.table.attrs.get("within", [])
+    within = rows.told.within
     opening = starts[:, None] + np.arange(_LEAST_COPIED_ROWS)
     choices = rows.codes("choice")
     suspects = (choices[order[opening]] == choices[order[opening + halves[:, None]]]).all(axis=1)

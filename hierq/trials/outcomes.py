@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
+from hierq.trials.declared import declared, is_test
 from hierq.trials.labels import fold, spread
 from hierq.trials.rows import Rows
 
@@ -27,9 +28,9 @@ def outcome_scale(table: pd.DataFrame) -> float:
     float
         The scale that was stated, or else the largest absolute outcome of an answered trial (1 if all are 0).
     """
-    if (stated := table.attrs.get("outcome_scale")) is not None:
+    if (stated := declared(table).outcome_scale) is not None:
         return float(stated)
-    answered = table["choice"].notna().to_numpy()
+    answered = table["choice"].notna().to_numpy() & ~is_test(table)
     return max(float(size.max(initial=0)) for size in _sizes(table, answered).values()) or 1.0
 
 
@@ -47,10 +48,10 @@ def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
     if (empty := answered & rows.table["outcome"].isna().to_numpy()).any():
         raise InputError(
             f"'outcome' is empty on answered trials: {rows.describe(empty)}. If empty means no feedback, map "
-            "it to 0: values={'outcome': {'': 0}} (--value outcome:=0). If these are test trials, leave them "
-            "out with exclude= (--exclude)."
+            "it to 0: values={'outcome': {'': 0}} (--value outcome:=0). If these are test trials, say so with "
+            "test={COLUMN: VALUE} (--test COLUMN=VALUE)."
         )
-    if "outcome_scale" in rows.table.attrs:
+    if rows.told.outcome_scale:
         return
     sizes = _sizes(rows.table, answered)
     least = max(size.max() for size in sizes.values()) * (1 - 1e-6)
@@ -89,7 +90,7 @@ def trial_types(rows: Rows, answered: np.ndarray) -> pd.Series:
         if "outcome_unchosen" in rows:
             evidence |= _signs(rows.table["outcome_unchosen"].to_numpy(float), answered)
         visit = ["subject", "session"]
-        for scope in ([*visit, *rows.table.attrs.get("within", [])], visit, []):
+        for scope in ([*visit, *rows.told.within, *rows.told.restart], visit, []):
             if not types.all():
                 types = np.where(types == _UNKNOWN, _union(evidence, rows.cells(*scope, "stimulus")), types)
     return spread([None, "reward", "punishment", None], types, rows.table["outcome"], "str")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,27 @@ import pandas as pd
 
 from hierq.errors import InputError, listing, require_known
 from hierq.trials import formats, recode
-from hierq.trials.headers import OPTIONAL, REQUIRED, own_name
+from hierq.trials.declared import FORCED, RESERVED, TEST
+from hierq.trials.headers import OPTIONAL, REQUIRED, column_names, find_column, own_name
 from hierq.trials.labels import fold
 from hierq.trials.numeric import find_numbers
 from hierq.trials.participants import join, read_participants
 from hierq.trials.paths import PathLike, find_files
 from hierq.trials.rows import Rows, first_rows
 from hierq.trials.sources import Sources
-from hierq.trials.table import as_list, validate
+from hierq.trials.table import as_list, settle, validate
 
 type Trials = pd.DataFrame | PathLike | Iterable[PathLike]
 
-_DESIGN = ("trial", "session", "block", "group", "trial_type")
+_EXAMPLES = {
+    "columns": {"subject": "ID"},
+    "values": {"outcome": {"win": 25}},
+    "where": {"phase": "learning"},
+    "exclude": {"phase": "practice"},
+    "keys": {"f": "left", "j": "right"},
+    "test": {"phase": "test"},
+    "forced": {"free": 0},
+}
 
 
 def as_trials(
@@ -47,8 +55,10 @@ def as_trials(
     sources = Sources({})
     sources.add_frame(data)
     rows = Rows(sources.frames[0])
+    named = tuple(find_column(name, rows.table.columns, "within=") for name in column_names(within, "within"))
+    rows.told = settle(rows.table, within=named, outcome_scale=outcome_scale)
     _convert_format(rows, sources)
-    validate(rows, within, outcome_scale)
+    validate(rows)
     return rows.table
 
 
@@ -63,6 +73,12 @@ def read_trials(
     participants: pd.DataFrame | PathLike | None = None,
     pattern: str | None = None,
     within: str | Iterable[str] = (),
+    restart: str | Iterable[str] = (),
+    offered: Iterable[str] = (),
+    keys: Mapping[Any, str] | None = None,
+    options: Iterable[Any] = (),
+    test: Mapping[str, Any] | None = None,
+    forced: Mapping[str, Any] | None = None,
     outcome_scale: float | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -74,6 +90,7 @@ def read_trials(
     data
         A DataFrame; or a CSV, TSV, Excel, Parquet, JSON or JSON Lines file, a folder, a glob, or a list of
         these. It needs the columns `subject`, `stimulus`, `choice` and `outcome`, or hBayesDM's headers.
+        With `offered` or `options`, `stimulus` is optional.
     columns
         Your name for each of hierq's columns, as in ``{"subject": "ID"}``. None sets aside a column that has
         one of hierq's names but means something else.
@@ -89,6 +106,18 @@ def read_trials(
         Columns to take from the file names, as in ``"{subject}_day{session}*"``.
     within
         Columns that may vary within a subject, such as a drug. Trial numbers may restart in each level.
+    restart
+        Columns at whose changes learned values start afresh, as they do with `session`.
+    offered
+        The columns that name the options on offer, as in ``["left", "right"]``. Values then belong to
+        options, in any pairing. An empty cell means one option fewer.
+    keys
+        With `offered`, where `choice` holds a key: the column that each key picks, as in ``{"f": "left",
+        "j": "right"}``. `choice` becomes the option, and the key is kept in `side`.
+    options
+        The choice labels, where there are more than two and no columns name them.
+    test, forced
+        Rows that are scored but teach nothing, and rows that teach but are not scored. Written like `where`.
     outcome_scale
         The outcome that counts as 1. By default all outcomes but 0 must have one size, which is the scale.
     sheet
@@ -99,7 +128,8 @@ def read_trials(
     Returns
     -------
     pandas.DataFrame
-        One row per trial. Labels from files are text, as typed.
+        One row per trial. Labels from files are text, as typed. What the table was read with is kept in columns
+        whose names start with ``hierq_``.
 
     Raises
     ------
@@ -113,9 +143,20 @@ def read_trials(
     >>> trials["outcome"].tolist()
     [25, 0]
     """
-    _check_options(columns, values, where, exclude, decimal)
+    _check_options(
+        decimal,
+        columns=columns,
+        values=values,
+        where=where,
+        exclude=exclude,
+        keys=keys,
+        test=test,
+        forced=forced,
+    )
+    offered, options = column_names(offered, "offered"), as_list(() if options is None else options)
     columns = {own_name(name): source for name, source in (columns or {}).items()}
-    sources = Sources(columns, None if participants is None else read_participants(participants, columns))
+    listed = None if participants is None else read_participants(participants, columns)
+    sources = Sources(columns, listed, needs_stimulus=not (offered or options))
     if not isinstance(data, pd.DataFrame):
         besides = Path(participants) if isinstance(participants, str | os.PathLike) else None
         for path in find_files(as_list(data), besides):
@@ -131,11 +172,32 @@ def read_trials(
     def by_column(option: str, rules: Mapping[str, Any] | None) -> dict[str, Any]:
         return {sources.column(name, rows.table, option): rule for name, rule in (rules or {}).items()}
 
+    def named(option: str, names: Any) -> tuple[str, ...]:
+        return tuple(sources.column(name, rows.table, f"{option}=") for name in column_names(names, option))
+
+    for option, column, rules in [("test", TEST, test), ("forced", FORCED, forced)]:
+        if rules and len(rows):
+            rows.put(column, recode.mark_rows(rows, option, by_column(f"{option}=", rules)))
     if (where or exclude) and len(rows):
         keep, left_out = recode.select_rows(rows, by_column("where=", where), by_column("exclude=", exclude))
         rows, unlisted = sources.rows(rows.table[keep]), unlisted[keep]
         rows.table.attrs["left_out"] = rows.table.attrs.get("left_out", {}) | left_out
     _refuse_unlisted(rows, unlisted)
+    rows.told = settle(
+        rows.table,
+        within=named("within", within),
+        restart=named("restart", restart),
+        offered=named("offered", offered),
+        options=tuple(options),
+        outcome_scale=outcome_scale,
+    )
+    if keys and not rows.told.offered:
+        raise InputError(
+            "keys= picks among the columns that show the options. Name them in offered= (--offered)."
+        )
+    keys = {
+        key: find_column(name, rows.told.offered, "keys=", "offered=") for key, name in (keys or {}).items()
+    }
     misses = as_list(() if misses is None else misses)
     missed = recode.mark_misses(rows, misses) if misses else None
     for name, mapping in by_column("values=", values).items():
@@ -146,32 +208,26 @@ def read_trials(
     from_files = rows.table.columns if sources.paths else []
     if people is not None and not isinstance(participants, pd.DataFrame):
         from_files = people.columns.union(from_files, sort=False)
-    if sources.paths:  # the slowest step after parsing, so done ahead of its use, for all columns at once
-        rows.together(*(partial(rows.coded, name) for name in REQUIRED + _DESIGN if name in rows))
     for name in from_files:
-        if name in ("session", "block", "group") or name not in REQUIRED + OPTIONAL:
+        if (
+            name in ("session", "block", "group")
+            or name not in REQUIRED + OPTIONAL + RESERVED + rows.told.offered
+        ):
             find_numbers(rows, name, decimal)
-    within = [sources.column(name, rows.table, "within=") for name in as_list(within or ())]
-    order = validate(rows, within, outcome_scale, decimal)
+    files = sources.file_of(rows.table.index)
+    order = validate(rows, keys, decimal, files)
     if len(sources.paths) > 1 and "trial" not in rows:
-        _refuse_split_sessions(rows, sources.file_of(rows.table.index))
+        _refuse_split_sessions(rows, files)
     return rows.sorted(order)
 
 
-def _check_options(columns: Any, values: Any, where: Any, exclude: Any, decimal: str | None) -> None:
-    for name, option, example in [
-        ("columns", columns, {"subject": "ID"}),
-        ("values", values, {"outcome": {"win": 25}}),
-        ("where", where, {"phase": "learning"}),
-        ("exclude", exclude, {"phase": "practice"}),
-    ]:
+def _check_options(decimal: str | None, **mappings: Any) -> None:
+    for name, option in mappings.items():
         is_valid = isinstance(option, Mapping) and (
             name != "values" or all(isinstance(inner, Mapping) for inner in option.values())
         )
         if option is not None and not is_valid:
-            raise InputError(
-                f"{name}= takes a dictionary keyed by column, such as {example}, not {option!r}."
-            )
+            raise InputError(f"{name}= takes a dictionary, such as {_EXAMPLES[name]}, not {option!r}.")
     if decimal is not None:
         require_known(decimal, ".,", "decimal mark")
 
@@ -182,7 +238,7 @@ def _convert_format(rows: Rows, sources: Sources) -> None:
     elif sources.format == formats.PST:
         if "stimulus" not in sources.columns or formats.looks_like_pst(rows):
             formats.convert_pst(rows)
-    elif "stimulus" not in rows:
+    elif "stimulus" not in rows and not (rows.told.offered or rows.told.options):
         if "stimulus" not in sources.columns:
             formats.refuse_hidden_stimulus(rows)
         rows.put("stimulus", "1")
@@ -199,7 +255,7 @@ def _refuse_unlisted(rows: Rows, unlisted: np.ndarray) -> None:
 
 
 def _refuse_split_sessions(rows: Rows, files: np.ndarray) -> None:
-    first = first_rows(rows.cells("subject", "session", "block", *rows.table.attrs.get("within", [])))
+    first = first_rows(rows.cells("subject", "session", "block", TEST, *rows.told.within, *rows.told.restart))
     if (differs := files != files[first]).any():
         row = int(differs.argmax())
         raise InputError(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError, listing
-from hierq.trials.files import cell_text
-from hierq.trials.labels import EMPTY_OR_NONE, fold, levels, spread, trim
+from hierq.trials.headers import SECOND_STAGE
+from hierq.trials.labels import EMPTY_OR_NONE, cell_text, fold, levels, spread, trim
 from hierq.trials.numeric import parse
 from hierq.trials.rows import Rows
 from hierq.trials.table import as_list
@@ -63,10 +63,21 @@ def map_values(rows: Rows, name: str, mapping: Mapping[Any, Any]) -> None:
 def mark_misses(rows: Rows, misses: list[Any]) -> np.ndarray:
     """Empty the choices that are miss codes, and the same codes elsewhere in those rows; mark the rows."""
     missed = has_value(rows, "choice", misses)
-    for name in ("choice", "outcome", "outcome_unchosen", "rt", "side"):
+    if "second_choice" in rows:
+        missed = missed | has_value(rows, "second_choice", misses)
+    for name in ("choice", "outcome", "outcome_unchosen", "rt", "side", *SECOND_STAGE):
         if name in rows and missed.any():
             rows.put(name, rows.table[name].mask(missed & has_value(rows, name, misses)))
     return missed
+
+
+def mark_rows(rows: Rows, option: str, rules: Mapping[str, Any]) -> np.ndarray:
+    """Mark the rows that meet every rule."""
+    marked = np.logical_and.reduce([has_value(rows, name, wanted) for name, wanted in rules.items()])
+    if not marked.any():
+        found = "; ".join(f"{name!r} has {listing(levels(rows.table[name]), 30)}" for name in rules)
+        raise InputError(f"{option}= (--{option}) matches no row: {found}. Correct it, or leave it out.")
+    return marked
 
 
 def select_rows(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hierq.trials.declared import Declared
 from hierq.trials.labels import factorize, relabel, spread
 
 type Place = Callable[[int], str]
@@ -25,11 +26,14 @@ class Rows:
         The table, which `put` changes in place.
     place
         Names the row at a position. By default, rows go by their index.
+    told
+        What the reader was told, which is written into the table once it is valid.
     """
 
-    def __init__(self, table: pd.DataFrame, place: Place | None = None) -> None:
+    def __init__(self, table: pd.DataFrame, place: Place | None = None, told: Declared | None = None) -> None:
         self.table = table
         self.place = place or (lambda position: f"row {table.index[position]}")
+        self.told = told or Declared()
         self._coded: dict[str, tuple[np.ndarray, list[Any]]] = {}
         self._cells: dict[tuple[str, ...], np.ndarray] = {}
 

@@ -10,9 +10,10 @@ import pandas as pd
 
 from hierq.errors import InputError
 from hierq.trials import formats, limits
-from hierq.trials.files import cell_text, read_file, row_word
-from hierq.trials.headers import REQUIRED, find_column, matching, rename, require_columns
-from hierq.trials.labels import factorize, spread
+from hierq.trials.declared import from_format_1
+from hierq.trials.files import read_file, row_word
+from hierq.trials.headers import REQUIRED, SECOND_STAGE, find_column, matching, rename, require_columns
+from hierq.trials.labels import cell_text, factorize, spread
 from hierq.trials.participants import merged
 from hierq.trials.paths import bids_fields, name_fields
 from hierq.trials.rows import Rows
@@ -24,6 +25,7 @@ class Sources:
 
     columns: Mapping[str, Any]
     people: pd.DataFrame | None = None
+    needs_stimulus: bool = True
     frames: list[pd.DataFrame] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
     format: str | None = None
@@ -36,7 +38,7 @@ class Sources:
         frame = self._renamed(read_file(path, expected, sheet), str(path))
         if frame.empty:
             raise InputError(f"{path} is empty: it has no trials. Give one row per trial, or leave it out.")
-        for name in {"subject", "stimulus", "choice"}.intersection(frame.columns):
+        for name in {"subject", "stimulus", "choice", "side", *SECOND_STAGE}.intersection(frame.columns):
             if not isinstance(frame[name].dtype, pd.StringDtype):  # only in Parquet
                 codes, labels = factorize(frame[name])
                 frame[name] = spread([cell_text(label) for label in labels], codes, frame[name], "str")
@@ -60,6 +62,7 @@ class Sources:
         self._add(self._renamed(frame, "the table"), "the table")
 
     def _renamed(self, frame: pd.DataFrame, where: str) -> pd.DataFrame:
+        frame = from_format_1(frame)
         found, columns = formats.recognise(frame.columns, self.columns)
         if self.frames and (found == formats.PST) != (self.format == formats.PST):
             raise InputError(f"{where} and {self.paths[0]} are in different formats. Read them one by one.")
@@ -77,8 +80,9 @@ class Sources:
 
     def _add(self, frame: pd.DataFrame, where: str) -> None:
         one_pair = self.format == formats.BANDIT or self.columns.get("stimulus", "") is None
+        optional = one_pair or not self.needs_stimulus or "hierq_offered" in frame or "hierq_options" in frame
         require_columns(
-            frame.columns, where, [name for name in REQUIRED if name != "stimulus" or not one_pair]
+            frame.columns, where, [name for name in REQUIRED if name != "stimulus" or not optional]
         )
         self.n_rows += len(frame)
         limits.require_at_most(self.n_rows, limits.MAX_ROWS, "rows", "the input")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hierq.display import Result
 from hierq.errors import listing
+from hierq.trials.declared import declared
 from hierq.trials.labels import fold, levels
 from hierq.trials.outcomes import outcome_scale
 from hierq.trials.read import Trials, read_trials
@@ -57,9 +58,9 @@ class Check(Result):
 
     def _sections(self) -> list[str | pd.DataFrame]:
         trials, counts = self.trials, self.subjects["n_trials"]
-        outcomes = np.unique(trials["outcome"][trials["choice"].notna()])
+        outcomes = np.unique(trials["outcome"][trials["choice"].notna()].dropna())
         shown = [f"{outcome:g}" for outcome in outcomes]
-        origin = "stated" if "outcome_scale" in trials.attrs else "the largest outcome"
+        origin = "stated" if declared(trials).outcome_scale else "the largest outcome"
         each = f"{counts.min()} to {counts.max()}" if counts.nunique() > 1 else counts.max()
         lines = [
             f"{len(counts)} subjects, {len(trials)} trials ({each} each), "
@@ -100,7 +101,7 @@ def check(data: Trials, **options: Any) -> Check:
         miss many trials, or have the very same trials as someone else.
     """
     trials = read_trials(data, **options)
-    factors = [name for name in dict.fromkeys(["group", *trials.attrs.get("within", [])]) if name in trials]
+    factors = [name for name in dict.fromkeys(["group", *declared(trials).within]) if name in trials]
     groups = pd.DataFrame()
     if factors:
         groups = trials.groupby(factors, dropna=False)["subject"].nunique().to_frame("n_subjects")
@@ -128,7 +129,7 @@ def _subjects(trials: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(
         {"n_trials": np.bincount(subject), "n_missed": np.bincount(subject, ~answered).astype(int)}
     )
-    lane = rows.cells("subject", "session", *trials.attrs.get("within", []), "stimulus")
+    lane = rows.cells("subject", "session", *declared(trials).within, "stimulus")
     seen = pd.DataFrame(
         {"subject": subject, "lane": lane, "choice": rows.codes("choice"), "outcome": trials["outcome"]}
     )[answered]

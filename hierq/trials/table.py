@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -12,14 +11,28 @@ import pandas as pd
 
 from hierq.errors import InputError, listing
 from hierq.trials.choices import check_choices
-from hierq.trials.headers import find_column
+from hierq.trials.declared import (
+    FORCED,
+    ORDER,
+    PREFIX,
+    RESERVED,
+    TEST,
+    Declared,
+    declare,
+    declared,
+    is_forced,
+    is_test,
+)
+from hierq.trials.headers import OPTIONAL, REQUIRED, SECOND_STAGE
 from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, respell, trim
 from hierq.trials.numeric import require_numbers
+from hierq.trials.offers import check_offered, check_options
 from hierq.trials.order import check_order
 from hierq.trials.outcomes import check_outcomes, trial_types
 from hierq.trials.rows import Rows
 
 _NUMERIC = ("outcome", "outcome_unchosen", "rt")
+_OF_A_TRIAL = ("subject", "trial", "choice", "outcome")
 _TRUTH = {"true": 1, "yes": 1, "correct": 1, "false": 0, "no": 0, "incorrect": 0}
 _ROUNDED_ID = re.compile(r"\d[.,]\d+e\+\d\d", re.IGNORECASE)
 # A column with more labels than this is free text, not a factor, and is left as it is.
@@ -31,55 +44,120 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+def settle(table: pd.DataFrame, **given: Any) -> Declared:
+    """Combine the reader's arguments, whose columns are named exactly, with what the table was read with."""
+    given = {name: value for name, value in given.items() if value is not None and value != ()}
+    kept = declared(
+        table.drop(columns=[PREFIX + name for name in given if name != "within"], errors="ignore")
+    )
+    if "outcome_scale" in given:
+        if not isinstance(scale := given["outcome_scale"], Real) or not 0 < float(scale) < math.inf:
+            raise InputError(f"outcome_scale must be a positive number, such as 25, not {scale!r}.")
+        given["outcome_scale"] = float(scale)
+    within = [*(name for name in kept.within if name in table), *given.get("within", ())]
+    told = kept._replace(**given | {"within": tuple(dict.fromkeys(within))})
+    for option, barred in [
+        ("within", _OF_A_TRIAL),
+        ("restart", _OF_A_TRIAL),
+        ("offered", REQUIRED + OPTIONAL),
+    ]:
+        names = getattr(told, option)
+        if own := [name for name in names if name in barred]:
+            raise InputError(f"{option}= names columns of your own; it cannot name {listing(own)}.")
+        if lost := [name for name in names if name not in table]:
+            raise InputError(
+                f"The table was read with {option}={list(names)}, and no longer has {listing(lost)}. Put it back, "
+                f"or read the table again with another {option}=."
+            )
+    if told.offered and len(set(told.offered)) < max(2, len(told.offered)):
+        raise InputError(
+            f"offered= names one column for each option on offer, such as ['left', 'right'], not "
+            f"{listing(told.offered)}."
+        )
+    return told
+
+
 def validate(
-    rows: Rows, within: str | Iterable[str] | None, outcome_scale: float | None, decimal: str | None = None
+    rows: Rows,
+    keys: Mapping[Any, str] | None = None,
+    decimal: str | None = None,
+    files: np.ndarray | None = None,
 ) -> np.ndarray:
     """Check and normalise a table in place, keeping its rows; return their order of presentation."""
     if not len(rows):
         raise InputError("The table is empty: it has no trials. Give one row per trial.")
-    _record_settings(rows.table, within, outcome_scale)
+    told = rows.told
+    test = _settle_marks(rows)
     _tidy_subjects(rows)
-    for name in rows.table.columns.difference(["subject", "trial", *_NUMERIC], sort=False):
+    for name in rows.table.columns.difference(["subject", "trial", *_NUMERIC, *RESERVED], sort=False):
         _tidy(rows, name)
-    for name in ("subject", "stimulus", "session"):
+    for name in ("subject", "stimulus", "session", *told.restart):
         _require_filled(rows, name)
+    _join_stages(rows)
     check_choices(rows)
+    if told.offered:
+        check_offered(rows, told.offered, keys)
+    if told.options:
+        rows.told = told._replace(options=check_options(rows, told.options, told.offered))
+    if "stimulus" not in rows:
+        rows.put("stimulus", "1")
     answered = rows.codes("choice") >= 0
-    names = [name for name in ("trial", *_NUMERIC) if name in rows]
-    tasks = [partial(require_numbers, rows, name, answered | (name == "trial"), decimal) for name in names]
-    for name, numbers in zip(names, rows.together(*tasks), strict=True):
-        rows.put(name, numbers.astype(float) if name == "rt" else numbers)
+    for name in (name for name in ("trial", *_NUMERIC, ORDER) if name in rows):
+        is_outcome = name.startswith("outcome")
+        numbers = require_numbers(rows, name, answered & ~(test & is_outcome) | (name == "trial"), decimal)
+        rows.put(name, numbers.astype(float) if name == "rt" else numbers.mask(test & is_outcome))
     _require_filled(rows, "trial")
     if "optimal" in rows:
         rows.put("optimal", _optimal(rows, answered))
-    _, order, types, _ = rows.together(
-        lambda: _refuse_two_groups(rows),
-        lambda: check_order(rows),
-        lambda: trial_types(rows, answered),
-        lambda: check_outcomes(rows, answered),
-    )
-    rows.put("trial_type", types)
+    _refuse_two_groups(rows)
+    order = check_order(rows, files)
+    rows.put("trial_type", trial_types(rows, answered & ~test))
+    check_outcomes(rows, answered & ~test)
+    table = declare(rows.table, **rows.told._asdict())
+    last = [name for name in RESERVED if name in table]
+    rows.table = table[[*table.columns.difference(last, sort=False), *last]] if last else table
     return order
 
 
-def _record_settings(table: pd.DataFrame, within: str | Iterable[str] | None, scale: float | None) -> None:
-    kept = [name for name in table.attrs.pop("within", []) if name in table.columns]
-    named = [find_column(name, table.columns, "within=") for name in as_list(within or [])]
-    if fixed := {"subject", "trial", "choice", "outcome"}.intersection(named):
-        raise InputError(f"within= names factors such as drug or visit; it cannot name {listing(fixed)}.")
-    if kept or named:
-        table.attrs["within"] = list(dict.fromkeys(kept + named))
-    if scale is not None:
-        if not isinstance(scale, Real) or not 0 < float(scale) < math.inf:
-            raise InputError(f"outcome_scale must be a positive number, such as 25, not {scale!r}.")
-        table.attrs["outcome_scale"] = float(scale)
+def _settle_marks(rows: Rows) -> np.ndarray:
+    """Make the marks of test and forced trials truth values; return the first."""
+    test, forced = is_test(rows.table), is_forced(rows.table)
+    if (both := test & forced).any():
+        raise InputError(
+            f"test= and forced= both match {rows.describe(both)}. Such a trial would neither teach nor be scored: "
+            "narrow one of the rules, or leave the rows out with exclude= (--exclude)."
+        )
+    for name, marks in [(TEST, test), (FORCED, forced)]:
+        if name in rows:
+            rows.put(name, marks)
+    return test
+
+
+def _join_stages(rows: Rows) -> None:
+    """A two-stage trial that was missed at either stage is missed whole."""
+    if "second_choice" not in rows or "second_state" not in rows:
+        return
+    missed = (rows.codes("choice") < 0) | (rows.codes("second_choice") < 0)
+    if (lost := ~missed & (rows.codes("second_state") < 0)).any():
+        raise InputError(
+            f"'second_state' is empty where both stages were answered: {rows.describe(lost)}. Fill it in."
+        )
+    rows.put("choice", rows.table["choice"].mask(missed))
 
 
 def _tidy(rows: Rows, name: str) -> None:
     """Give each level of a column one spelling, and make the ways to write an empty cell missing."""
     if not is_text(rows.table[name]):
         return
-    is_label = name in ("stimulus", "choice", "trial_type", "optimal", "side")
+    is_label = name in (
+        "stimulus",
+        "choice",
+        "trial_type",
+        "optimal",
+        "side",
+        *SECOND_STAGE,
+        *rows.told.offered,
+    )
     try:
         codes, labels = rows.coded(name)
     except TypeError as error:  # lists or dictionaries
@@ -143,7 +221,7 @@ def _optimal(rows: Rows, answered: np.ndarray) -> np.ndarray:
 
 
 def _refuse_two_groups(rows: Rows) -> None:
-    within = rows.table.attrs.get("within", [])
+    within = rows.told.within
     if "group" not in rows or "group" in within:
         return
     groups, visits = rows.codes("group"), rows.cells("subject", "session", *within)

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +14,7 @@ def test_as_trials_keeps_rows_order_and_index_and_leaves_the_input_alone():
     table = as_trials(raw, outcome_scale=25)
     pd.testing.assert_frame_equal(raw, before)
     assert raw.attrs == {}
-    pd.testing.assert_frame_equal(table.drop(columns="trial_type"), raw)
+    pd.testing.assert_frame_equal(table.drop(columns=["trial_type", "hierq_outcome_scale"]), raw)
     pd.testing.assert_frame_equal(as_trials(table), table)
 
 
@@ -100,13 +98,12 @@ def test_within_explains_restarts_and_is_remembered_with_the_scale():
     assert "within=" in refusal(raw)
     table = read_trials(raw, within="drug", outcome_scale=25)
     assert table["drug"].iloc[:24].tolist() == ["on"] * 12 + ["off"] * 12
-    assert json.loads(json.dumps(table.attrs)) == table.attrs
     assert outcome_scale(as_trials(table[table["subject"] == "s2"])) == 25
 
 
 def test_the_scale_ignores_missed_trials():
     table = as_trials(changed(study(), 0, choice=None, outcome=-999))
-    assert outcome_scale(table) == 25 and "outcome_scale" not in table.attrs
+    assert outcome_scale(table) == 25 and "hierq_outcome_scale" not in table
     assert outcome_scale(as_trials(study().assign(outcome=0))) == 1
 
 
