@@ -33,7 +33,7 @@ def _sizes(text: str) -> Any:
     return dict(zip(names, counts, strict=True))
 
 
-def _means(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, Any]:
+def _by_group(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> dict[str, Any]:
     given = options.numbers(ctx, param, items)
     found: dict[str, Any] = {}
     for key, value in given.items():
@@ -68,15 +68,15 @@ def _with_cohort(command: Command) -> Command:
             "means",
             multiple=True,
             metavar="NAME[:GROUP]=VALUE",
-            callback=_means,
+            callback=_by_group,
             help="A population mean.",
         ),
         click.option(
             "--sd",
             "sds",
             multiple=True,
-            metavar="NAME=VALUE",
-            callback=options.numbers,
+            metavar="NAME[:GROUP]=VALUE",
+            callback=_by_group,
             help="A link-scale sd.",
         ),
     )(gather)

@@ -1,23 +1,25 @@
 """Everything that defines a posterior: data, learner and design, and their layout as flat vectors."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from hierq.errors import InputError, require_known
 from hierq.learners import Learner
 from hierq.learners.priors import FAMILIES, Prior
+from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.likelihood.fields import require_no_feedback
 from hierq.likelihood.lanes import Lanes, codes, encode
+from hierq.models.dependence import Dependence, dependence
 from hierq.models.design import Design, read_formulas, resolve_columns, within_factors
 from hierq.trials import as_trials
 from hierq.trials.declared import declared
+from hierq.trials.headers import column_names
 
 # The draws of this many subject-level values take about 5 GB.
 MAX_SUBJECT_VALUES = 50_000
@@ -27,15 +29,27 @@ MAX_SUBJECT_VALUES = 50_000
 class Settings:
     """The arguments of `fit` that describe the model, as plain data. See `fit` for their meaning."""
 
-    by: Sequence[str] = ()
+    by: Any = ()
     formula: Any = None
-    within: Sequence[str] = ()
+    within: Any = ()
     window: Any = None
     carry_over: bool | None = None
     outcome_scale: float | None = None
     pooling: str = "partial"
-    group_sd: bool = False
+    group_sd: bool | None = None
     correlated: float = 0.0
+
+    def __post_init__(self) -> None:
+        plain = {
+            "by": column_names(self.by, "by"),
+            "formula": dict(self.formula) if isinstance(self.formula, Mapping) else self.formula,
+            "within": column_names(self.within, "within"),
+            "carry_over": None if self.carry_over is None else bool(self.carry_over),
+            "group_sd": None if self.group_sd is None else bool(self.group_sd),
+            "correlated": 2.0 if self.correlated is True else float(self.correlated),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True)
@@ -89,6 +103,7 @@ class Problem:
 
     Subject-level values are flat vectors in (unit, parameter) or (subject, parameter) order. `columns`,
     `between` and `inside` give each parameter's places in the vectors of coefficients and of scales.
+    In `settings`, `group_sd` is no longer None: it says whether the sds are listed by group.
     """
 
     def __init__(self, trials: Any, learner: Learner, settings: Settings) -> None:
@@ -148,6 +163,16 @@ class Problem:
             data["eta"] = np.array([float(self.settings.correlated)])
         return data
 
+    @property
+    def centre(self) -> np.ndarray:
+        """The link-scale centre of each parameter's prior."""
+        return np.array([p.prior("mean").location for p in self.learner.parameters.values()])
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        """Which parameters each unit's trials bear on."""
+        return dependence(likelihood(self.learner, self.lanes), self.lanes, self.centre)
+
     def without_subject(self, subject: int) -> "Problem":
         """The same model with one subject's choices taken out of the likelihood."""
         kept = self.lanes.subject_of_unit[self.lanes.unit] != subject
@@ -174,12 +199,12 @@ class Problem:
 
     def _lay_out_scales(self) -> None:
         design, self.scales = self.design, PriorVector()
-        # A subject has one sd, so groups that differ only in a within-subject factor share theirs.
-        split = [c for c in design.factors if c not in self.lanes.within] if self.settings.group_sd else []
-        by_subject = pd.Series(codes(design.frame, split)).groupby(self.lanes.subject_of_unit)
-        if by_subject.nunique().max() > 1:
-            raise InputError(f"group_sd needs {split} to stay the same within a subject. Name it in within=.")
-        sd_of_group = codes(design.cells, split)
+        # A subject has one sd, so groups that differ only in what changes within subjects share theirs.
+        steady = design.frame[design.factors].groupby(self.lanes.subject_of_unit).nunique().max() == 1
+        split = [c for c in design.factors if steady[c] and c not in self.lanes.within]
+        sd_of_group = codes(design.cells, [] if self.settings.group_sd is False else split)
+        if self.settings.group_sd is None:
+            self.settings = replace(self.settings, group_sd=self.pooled and sd_of_group.any())
         between, inside = [], []
         for name, parameter in self.learner.parameters.items() if self.pooled else ():
             labels = [f"{name}_sd[{k}]" for k in range(sd_of_group.max() + 1)]

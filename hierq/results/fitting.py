@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from importlib.metadata import version
 from typing import Any
 
@@ -11,15 +12,14 @@ import pandas as pd
 import xarray as xr
 
 from hierq._version import __version__
+from hierq.errors import require_known
 from hierq.learners import Learner, get_learner
-from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.likelihood.lanes import Window
 from hierq.models.posterior import unit_dimension
 from hierq.models.problem import Problem, Settings
 from hierq.progress import progress_bar
 from hierq.results.fit import Fit
 from hierq.sampling.options import Options
-from hierq.trials.headers import column_names
 
 
 def fit(
@@ -32,7 +32,7 @@ def fit(
     priors: Mapping[str, Mapping[str, Any]] | None = None,
     fixed: Mapping[str, float] | None = None,
     pooling: str = "partial",
-    group_sd: bool = False,
+    group_sd: bool | None = None,
     correlated: bool | float = False,
     window: Window = None,
     carry_over: bool | None = None,
@@ -67,8 +67,8 @@ def fit(
         Parameters to hold at a value for everyone.
     pooling : {"partial", "none", "complete"}
         Subjects vary around their group; are fitted apart, each under the ``mean`` prior; or do not vary.
-    group_sd : bool
-        Give each group its own sd between subjects.
+    group_sd : bool, optional
+        By default each group of subjects has its own sd between subjects. False makes them share one.
     correlated : bool or float
         Correlate subjects' parameters, under an LKJ prior with this eta (True: 2).
     window : str or (int, int), optional
@@ -109,21 +109,46 @@ def fit(
     """
     seed = secrets.randbits(31) if random_seed is None else random_seed
     options = Options(seed, draws, tune, chains, cores, target_accept, nuts_sampler)
-    settings = Settings(
-        by=column_names(by, "by"),
-        formula=dict(formula) if isinstance(formula, Mapping) else formula,
-        within=column_names(within, "within"),
-        window=window,
-        carry_over=None if carry_over is None else bool(carry_over),
-        outcome_scale=outcome_scale,
-        pooling=pooling,
-        group_sd=bool(group_sd),
-        correlated=2.0 if correlated is True else float(correlated),
-    )
+    settings = Settings(by, formula, within, window, carry_over, outcome_scale, pooling, group_sd, correlated)
     problem = Problem(trials, get_learner(learner, priors=priors, fixed=fixed), settings)
     result = solve(problem, options, progressbar=progressbar)
     result.warn_unless_converged()
     return result
+
+
+def model(
+    trials: pd.DataFrame,
+    learner: str | Learner = "r0_split",
+    *,
+    priors: Mapping[str, Mapping[str, Any]] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    **design: Any,
+) -> Any:
+    """Build the PyMC model whose posterior `fit` samples, without sampling it.
+
+    Parameters
+    ----------
+    trials, learner, priors, fixed
+        As in `fit`.
+    **design
+        `fit`'s ``by``, ``formula``, ``within``, ``pooling``, ``group_sd``, ``correlated``, ``window``,
+        ``carry_over`` and ``outcome_scale``.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> import hierq as hq
+    >>> hq.model(hq.datasets.trial_order(), "q", by="condition").observed_RVs
+    [choice]
+    """
+    from hierq.models.model import build_model
+
+    for name in design:
+        require_known(name, [f.name for f in fields(Settings)], "argument of the model")
+    return build_model(Problem(trials, get_learner(learner, priors=priors, fixed=fixed), Settings(**design)))
 
 
 def solve(problem: Problem, options: Options, *, progressbar: bool = False) -> Fit:
@@ -134,16 +159,9 @@ def solve(problem: Problem, options: Options, *, progressbar: bool = False) -> F
         started = time.perf_counter()
         idata, diagnostics = sample(problem, options, progress)
     idata["sample_stats"].attrs["sampling_time"] = time.perf_counter() - started
-    flags = _informed(problem).astype(np.int8)
+    flags = problem.dependence.informed.astype(np.int8)
     idata["constant_data"] = xr.Dataset({"informed": ((unit_dimension(problem), "parameter"), flags)})
     idata.attrs["hierq_version"] = __version__
     engines = ("numpyro", "jax") if options.nuts_sampler == "numpyro" else ("nutpie", "numba")
     idata.attrs |= {f"{name}_version": version(name) for name in ("pymc", *engines, "arviz")}
     return Fit(problem, options, idata, {"diagnostics": diagnostics})
-
-
-def _informed(problem: Problem) -> np.ndarray:
-    """Whether each unit's likelihood depends on each parameter, judged by its gradient at spread-out points."""
-    kernel = likelihood(problem.learner, problem.lanes)
-    points = np.random.default_rng(0).normal(size=(24, 1, len(problem.learner.parameters)))
-    return np.any([kernel(np.repeat(point, kernel.n_units, axis=0))[1] != 0 for point in points], axis=0)

@@ -105,7 +105,7 @@ def calibration(
     """Check the sampler and the model's code, on cohorts drawn from the prior.
 
     The truth is ranked among draws thinned to their effective sample size. The quantities are the first
-    group's median and mean of each parameter, each sd, the first subject's parameters and the total log
+    group's median, mean and sd of each parameter, the first subject's parameters and the total log
     likelihood. Two controls are ranked too: prior draws, which ignore the data, and the posterior with the
     first two parameters that share a prior (the learning rates) swapped.
 
@@ -148,8 +148,13 @@ def draw(prior: Prior, shape: Any, rng: np.random.Generator) -> np.ndarray:
 def _from_prior(learner: Learner, group: np.ndarray, n: int, rng: np.random.Generator) -> Values:
     values: Values = {}
     for name, p in learner.parameters.items():
-        mean, sd = draw(p.prior("mean"), (n, group.max() + 1), rng), draw(p.prior("sd"), (n, 1), rng)
-        found = p.natural(rng.normal(mean[:, group], sd)), p.natural(mean), p.natural_mean(mean, sd), sd
+        mean, sd = (draw(p.prior(role), (n, group.max() + 1), rng) for role in ("mean", "sd"))
+        found = (
+            p.natural(rng.normal(mean[:, group], sd[:, group])),
+            p.natural(mean),
+            p.natural_mean(mean, sd),
+            sd,
+        )
         values |= {(name, suffix): value for suffix, value in zip(_SUFFIXES, found, strict=True)}
     return values
 

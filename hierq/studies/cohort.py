@@ -48,8 +48,8 @@ class Cohort:
     means : mapping, optional
         Each parameter's natural-scale population mean, for all or as a mapping by group. By default the
         rates and temperature of Myers et al. (2013), and the centre of the prior for other parameters.
-    sds : mapping of str to float, optional
-        The link-scale sd between subjects. By default 0.8 for learning rates, and otherwise 0.6.
+    sds : mapping, optional
+        Each link-scale sd between subjects, for all or by group. By default 0.8 for learning rates, else 0.6.
     rates : mapping, optional
         Outcome probabilities for `trials`, as in `hierq.simulate`.
 
@@ -67,7 +67,7 @@ class Cohort:
     trials: pd.DataFrame | None = field(default=None, repr=False)
     by: str | None = None
     means: Mapping[str, Any] = field(default_factory=dict)
-    sds: Mapping[str, float] = field(default_factory=dict)
+    sds: Mapping[str, Any] = field(default_factory=dict)
     rates: Rates = None
 
     def __post_init__(self) -> None:
@@ -79,14 +79,14 @@ class Cohort:
             object.__setattr__(self, "trials", as_trials(self.trials))
         if self.n_trials is not None:
             object.__setattr__(self, "n_trials", whole_number(self.n_trials, "n_trials", 1))
-        for what, values in {"order": self.order, **self.means}.items():
+        for what, values in [("order", self.order), *self.means.items(), *self.sds.items()]:
             if isinstance(values, Mapping) and set(map(str, values)) != set(self.sizes):
                 raise InputError(f"Give {what} once, or for exactly the groups {listing(self.sizes)}.")
-        numbers = {f"The mean of {n}": list(self._by_group(v).values()) for n, v in self.means.items()}
-        for what, values in (numbers | {f"The sd of {n}": [sd] for n, sd in self.sds.items()}).items():
-            if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
-                raise InputError(f"{what} must be a finite number, not {listing(values)}.")
-        if negative := [name for name, sd in self.sds.items() if sd < 0]:
+        for what, given in (("mean", self.means), ("sd", self.sds)):
+            for name, values in ((name, self._by_group(v).values()) for name, v in given.items()):
+                if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
+                    raise InputError(f"The {what} of {name} must be a finite number, not {listing(values)}.")
+        if negative := [name for name, sd in self.sds.items() if min(self._by_group(sd).values()) < 0]:
             raise InputError(f"The sd of {listing(negative)} is negative. Give 0 or more.")
 
     @classmethod
@@ -105,7 +105,10 @@ class Cohort:
             "trials": fit.trials,
             "by": next(iter(design.factors), None),
             "means": {name: rows["mean"].droplevel(0).to_dict() for name, rows in parameters},
-            "sds": parameters["sd"].mean().to_dict(),
+            "sds": {
+                name: {g: float(fit.marginals.sd(name, design.locate(g)).mean()) for g in design.groups}
+                for name in map(str, parameters.groups)
+            },
         }
         return cls(**found | changes)
 
@@ -143,16 +146,17 @@ class Cohort:
         for name in (*self.means, *self.sds):
             require_known(name, known, "free parameter in the cohort's means or sds:")
 
-    def population(self, learner: Learner) -> tuple[pd.DataFrame, pd.Series]:
-        """The natural-scale means (group x parameter) and the link-scale sds, with defaults filled in."""
+    def population(self, learner: Learner) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The natural-scale means and the link-scale sds, as group x parameter, with defaults filled in."""
         means, sds = {}, {}
         for name, p in learner.parameters.items():
-            sds[name] = float(self.sds.get(name, RATE_SD if name.startswith("alpha") else OTHER_SD))
+            sds[name] = self._by_group(self.sds.get(name, RATE_SD if name.startswith("alpha") else OTHER_SD))
             typical = TYPICAL_MEANS.get(name, math.nan)
             if not p.lower < typical < p.upper:
-                typical = p.natural_mean(p.prior("mean").location, sds[name])
+                typical = p.natural_mean(p.prior("mean").location, np.mean(list(sds[name].values())))
             means[name] = self._by_group(self.means.get(name, typical))
-        return pd.DataFrame(means, list(self.sizes), dtype=float), pd.Series(sds)
+        groups = list(self.sizes)
+        return pd.DataFrame(means, groups, dtype=float), pd.DataFrame(sds, groups, dtype=float)
 
     def game(self, learner: Learner, rng: np.random.Generator) -> Game:
         """The task of one cohort. Its table names each subject's ``group``."""
@@ -191,8 +195,8 @@ class Cohort:
         game, (means, sds) = self.game(learner, rng), self.population(learner)
         truth = game.lanes.unit_values("group").to_frame()
         for name, parameter in learner.parameters.items():
-            centres = {group: parameter.centre_for_mean(m, sds[name]) for group, m in means[name].items()}
-            truth[name] = parameter.natural(rng.normal(truth["group"].map(centres), sds[name]))
+            centres = means[name].combine(sds[name], parameter.centre_for_mean)
+            truth[name] = parameter.natural(rng.normal(centres[truth["group"]], sds[name][truth["group"]]))
         return self.played(game, truth[list(learner.parameters)].to_numpy(), rng), truth
 
     def played(self, game: Game, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
@@ -216,7 +220,7 @@ class Cohort:
             "subjects": list(self.sizes.items()),
             "order": self._by_group(self.order),
             "means": {n: {g: float(m) for g, m in self._by_group(v).items()} for n, v in self.means.items()},
-            "sds": {name: float(sd) for name, sd in self.sds.items()},
+            "sds": {n: {g: float(sd) for g, sd in self._by_group(v).items()} for n, v in self.sds.items()},
             "rates": self.rates and repr(self.rates),
         }
 

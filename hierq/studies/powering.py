@@ -45,6 +45,7 @@ class Power(Study):
 
         Where ``difference`` is 0, ``detected`` is the false-positive rate. ``wrong_sign`` is the part of
         ``detected`` that points the wrong way, and ``untested`` counts cohorts that gave no interval.
+        ``n_trials`` is the number asked for or, in a recorded design, the mean per subject.
         """
         return self.all_parameters.xs(self.parameter, level="parameter").drop(columns="true")
 
@@ -124,8 +125,8 @@ def power(
         )
         require_two_each(varied.sizes)
         lanes = varied.game(model, np.random.default_rng(0)).lanes
-        longest = varied.n_trials or int(np.bincount(lanes.unit).max())
-        key = (" vs ".join(map(str, sizes.values())), longest, gap)
+        each = varied.n_trials or round(len(lanes.table) / len(lanes.subjects))
+        key = (" vs ".join(map(str, sizes.values())), each, gap)
         labels = dict(zip(_CASE, key, strict=True))
         cases[key] = Case.single(
             _work, varied, model, grid=grid, settings={"parameter": parameter}, labels=labels

@@ -163,12 +163,35 @@ def test_correlated_effects_keep_the_prior_when_the_data_say_nothing():
     assert posterior["subject_z"].std() == pytest.approx(1, rel=0.03)
 
 
-def test_groups_can_have_their_own_sd():
+def test_groups_have_their_own_sd():
     x = people("q", 48, 2, sd=0.1)
     x["temperature"] += np.repeat([0, 0.9], 24) * np.random.default_rng(1).normal(size=48)
     trials = play("q", x).assign(group=lambda t: np.where(t["subject"] < "s24", "a", "b"))
-    sd = hq.fit(trials, "q", by="group", group_sd=True, **MODEST).summary().loc["temperature"]
+    sd = hq.fit(trials, "q", by="group", **MODEST).summary().loc["temperature"]
     assert sd.loc["a", "sd_high"] < sd.loc["b", "sd_low"] < 0.9 < sd.loc["b", "sd_high"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({}, 1),
+        ({"by": "group"}, 2),
+        ({"by": "group", "group_sd": False}, 1),
+        ({"formula": "group + drug"}, 2),
+        ({"by": "drug"}, 1),
+        ({"by": "drug", "within": "session"}, 1),
+    ],
+)
+def test_sds_are_split_by_what_never_changes_within_a_subject(settings, count):
+    problem = Problem(visits(1, 3, 6), hq.learner("q"), Settings(**settings))
+    assert len(set(problem.between[:, 0])) == count and problem.settings.group_sd is (count > 1)
+
+
+def test_the_model_can_be_had_without_sampling(crossed):
+    model = hq.model(crossed, "gain_loss", by="group", fixed={"alpha_loss": 0.2})
+    assert model.coords["group"] == ("a", "b") and model.coords["parameter"] == ("alpha_gain", "temperature")
+    with pytest.raises(hq.InputError, match="Unknown argument of the model 'draws'"):
+        hq.model(crossed, "q", draws=10)
 
 
 @pytest.mark.slow

@@ -116,11 +116,15 @@ def test_the_sampled_density_is_the_documented_posterior(fit):
         assert gradient == pytest.approx(
             [(a[0] - b[0]) / 2e-6 for a, b in zip(*nudged, strict=True)], abs=1e-4
         )
-        at = np.r_[0:9, compiled.parts["x"]]
+        at = np.r_[0:12, compiled.parts["x"]]
         jacobian = [(a[2][at] - b[2][at]) / 2e-6 for a, b in zip(*nudged, strict=True)]
-        mu, sd, x = draw[:6].reshape(3, 2).T, draw[6:9], draw[compiled.parts["x"]].reshape(16, 3)
+        mu, sd, x = (
+            draw[:6].reshape(3, 2).T,
+            draw[6:12].reshape(3, 2).T,
+            draw[compiled.parts["x"]].reshape(16, 3),
+        )
         prior = stats.norm.logpdf(mu, [0, 0, -1]).sum() + stats.halfnorm.logpdf(sd).sum()
-        prior += stats.norm.logpdf(x, np.repeat(mu, 8, axis=0), sd).sum()
+        prior += stats.norm.logpdf(x, np.repeat(mu, 8, axis=0), np.repeat(sd, 8, axis=0)).sum()
         for (gain, loss, t), own in zip(x, rows.values(), strict=True):
             p = {"alpha_gain": ndtr(gain), "alpha_loss": ndtr(loss), "temperature": np.exp(t)}
             prior += reference.log_likelihood(own, "gain_loss", p, scale=25)
@@ -199,6 +203,25 @@ def test_a_parameter_that_no_trial_touches_is_marked():
         result.contrast("r0_punish")["mean"].isna().all()
         and result.contrast("r0_reward")["mean"].notna().all()
     )
+
+
+def greedy_step(state, trial, p):
+    import pytensor.tensor as pt
+
+    change = p.rate * (trial.outcome - pt.switch(trial.choice > 0, state.q_b, state.q_a))
+    return {
+        "logit": pt.sign(state.q_b - state.q_a) * pt.log(2 / p.slips - 1),
+        "q_a": state.q_a + (1 - trial.choice) * change,
+        "q_b": state.q_b + trial.choice * change,
+    }
+
+
+@quiet
+def test_a_rate_is_informed_where_the_likelihood_changes_in_steps(cases):
+    parameters = {"rate": (0, 1), "slips": (0, 1), "idle": (0, 1)}
+    learner = hq.Learner("greedy", parameters, {"q_a": 0.0, "q_b": 0.0}, greedy_step)
+    informed = hq.fit(hq.read_trials(cases / "greedy.csv"), learner, **QUICK).informed
+    assert informed.any().tolist() == [True, True, False]
 
 
 @quiet

@@ -67,10 +67,28 @@ def test_a_study_runs_on_a_cohort_like_a_fit(recorded):
     means, sds = cohort.population(fit.learner)
     expected = fit.idata.posterior["alpha_group_mean"].sel(group="patient").mean()
     assert means.loc["patient", "alpha"] == pytest.approx(float(expected))
-    assert sds["alpha"] == pytest.approx(float(fit.idata.posterior["alpha_sd"].mean()))
+    assert sds["alpha"].tolist() == pytest.approx(
+        fit.idata.posterior["alpha_sd"].mean(["chain", "draw"]).values
+    )
     sizes = {"subjects": [(2, 4)], "n_trials": [40, 80], "null": False, "grid": False}
     result = hq.studies.power("q", "alpha", 0.1, cohort, replicates=1, **sizes, **quick)
     assert result.table.index.tolist() == [("2 vs 4", n, 0.1, "hierarchical") for n in (40, 80)]
+
+
+def test_groups_can_differ_in_spread():
+    _, truth = Cohort((300, 300), 40, sds={"temperature": {"g1": 0.2, "g2": 1.0}}).simulate("q", 1)
+    assert np.log(truth["temperature"]).groupby(truth["group"]).std().tolist() == pytest.approx(
+        [0.2, 1], rel=0.15
+    )
+    assert truth.groupby("group")["temperature"].mean().tolist() == pytest.approx([0.34, 0.34], rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+def test_power_gives_a_recorded_designs_mean_length(recorded):
+    ragged = recorded[(recorded["subject"] == recorded["subject"].iloc[0]) | (recorded["trial"] <= 30)]
+    quick = {"draws": 10, "tune": 20, "chains": 2, "cores": 1, "random_seed": 1, "null": False, "grid": False}
+    result = hq.studies.power("q", "alpha", 0.1, Cohort(trials=ragged, by="arm"), replicates=1, **quick)
+    assert result.rows["n_trials"].unique().tolist() == [round(ragged.groupby("subject").size().mean())]
 
 
 @pytest.mark.parametrize(
