@@ -1,5 +1,6 @@
-"""Writing files: never half-written, and with text that stays text."""
+"""Writing files: never half-written, never over the user's own, and with text that stays text."""
 
+import hashlib
 import os
 import re
 import uuid
@@ -16,6 +17,11 @@ from hierq.errors import InputError
 FORMULA_START = r"'*\s*[=+\-@]"
 _FORMULA = re.compile(FORMULA_START)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# Reports and saved fits say who wrote them, near their start or end. Other files are listed in a ledger.
+FIT_MARK = b"\nhierq sha256 "
+_MARKS = {".html": b'<meta name="generator" content="hierq">', ".nc": FIT_MARK}
+_MARKS[".htm"] = _MARKS[".html"]
+_LEDGER = ".hierq-files"
 
 
 @contextmanager
@@ -44,7 +50,45 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = True) -> None:
+def is_own(path: Path) -> bool:
+    """Whether this is a file that hierq wrote and, if it is a table or a figure, that nobody changed since."""
+    if not path.is_file():
+        return False
+    if mark := _MARKS.get(path.suffix.lower()):
+        with path.open("rb") as file:
+            start = file.read(500)
+            file.seek(max(0, path.stat().st_size - 100))
+            return mark in start + file.read()
+    ledger = path.with_name(_LEDGER)
+    return ledger.is_file() and _entry(path, path.name) in ledger.read_bytes()
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse to write where there is something of the user's."""
+    if path.exists() and not is_own(path):
+        raise InputError(
+            f"The results would replace your file {str(path)!r}: hierq has no record of writing it as it now "
+            "is. Move it, or write somewhere else (--out)."
+        )
+
+
+@contextmanager
+def owned(path: Path) -> Iterator[Path]:
+    """As `atomic`, for a file that hierq names: it replaces only hierq's own, and is recorded as such."""
+    require_replaceable(path)
+    with atomic(path) as temporary:
+        yield temporary
+        # Appending keeps both versions on record, whichever an interruption or another process leaves.
+        with path.with_name(_LEDGER).open("ab") as ledger:
+            ledger.write(_entry(temporary, path.name))
+
+
+def _entry(file: Path, name: str) -> bytes:
+    with file.open("rb") as content:
+        return f"{hashlib.file_digest(content, 'sha256').hexdigest()}  {name}\n".encode()
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = True, **options: Any) -> None:
     """Write a table as CSV, atomically, so that a spreadsheet runs none of its text as a formula.
 
     Text such as ``=1+1`` gets a leading apostrophe, which `read_trials` takes off again.
@@ -57,6 +101,8 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = T
         The file to write.
     index
         Whether to write the index too.
+    **options
+        For `pandas.DataFrame.to_csv`.
     """
     safe = frame.copy(deep=False)
     for position, (_, column) in enumerate(frame.items()):
@@ -64,7 +110,7 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = T
             safe.isetitem(position, column.map(_as_text, na_action="ignore").array)
     safe.index, safe.columns = _axis_as_text(frame.index), _axis_as_text(frame.columns)
     with atomic(path) as temporary:
-        safe.to_csv(temporary, index=index)
+        safe.to_csv(temporary, index=index, **options)
 
 
 def _as_text(cell: Any) -> Any:

@@ -7,7 +7,8 @@ import click
 from click.core import ParameterSource
 
 import hierq as hq
-from hierq.cli import options
+from hierq.cli import options, saving
+from hierq.cli.fitting import keep_option, kept_columns
 from hierq.cli.reading import optional_trials_argument
 
 
@@ -45,6 +46,7 @@ class _Command(click.Command):
 @click.option("--unit", type=click.Choice(["subject", "trial"]), default="subject", show_default=True)
 @options.learner_settings
 @options.model_options
+@keep_option
 @options.out_option("hierq-out")
 def compare(
     trials: Any,
@@ -53,6 +55,7 @@ def compare(
     criterion: str,
     unit: str,
     toward: str | None,
+    keep: tuple[str, ...],
     out: Path,
     **settings: Any,
 ) -> None:
@@ -67,16 +70,18 @@ def compare(
     models = {name: hq.learner(name, toward=toward) for name in learners}
     if unused := set(fixed).difference(*(model.parameters for model in models.values())):
         raise click.UsageError(f"No --learner has the parameter {min(unused)!r} to fix.")
+    saving.reserve(out, ["compare.csv", "criteria.csv", *(f"fit-{m.name}.nc" for m in models.values())])
+    kept = kept_columns(trials, keep)
     for name, model in models.items():
         click.echo(f"Fitting {name}", err=True)
         held = {parameter: value for parameter, value in fixed.items() if parameter in model.parameters}
         fits[f"{name} (new)" if name in fits else name] = result = hq.fit(
             trials, model, fixed=held, **settings
         )
-        click.echo(f"Wrote {result.save(out / f'fit-{model.name}.nc')}", err=True)
+        click.echo(f"Wrote {result.save(out / f'fit-{model.name}.nc', keep=kept)}", err=True)
     ranking = hq.compare(fits, criterion, unit, cores=settings["cores"])
     side_by_side = hq.criteria(fits, unit=unit, cores=settings["cores"])
-    options.write_tables(out, {"compare": ranking, "criteria": side_by_side})
+    saving.write_tables(out, {"compare": ranking, "criteria": side_by_side})
     for table in (ranking, side_by_side):
         click.echo(table.to_string(float_format="{:.2f}".format) + "\n")
     click.echo(f"Wrote compare.csv, criteria.csv in {out}")

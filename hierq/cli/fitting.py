@@ -8,44 +8,61 @@ from typing import Any
 import click
 
 import hierq as hq
-from hierq.cli import options
+from hierq.cli import options, saving
 from hierq.cli.reading import pairs, trials_argument
 
 _FIT_TABLES = ("summary", "subjects", "contrasts", "reliability", "correlations", "slopes")
+_FIT_FILES = ("fit.nc", *(f"{name}.csv" for name in _FIT_TABLES))
+
+keep_option = click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Also save this column, which the model does not use."
+)
 
 
-def save_fit(result: Any, out: Path) -> None:
+def kept_columns(trials: Any, keep: Iterable[str]) -> list[str]:
+    """The columns that --keep names, found before any fitting."""
+    from hierq.trials.headers import find_column
+
+    return [find_column(name, trials.columns, "--keep") for name in keep]
+
+
+def save_fit(result: Any, out: Path, keep: Iterable[str] = ()) -> None:
     """Write a fit and its tables, and show it."""
+    import pandas as pd
+
     problem = result.problem
     grouped = problem.settings.pooling != "none"
-    result.save(out / "fit.nc")
+    result.save(out / "fit.nc", keep=keep)
+    factors = [None] * (len(problem.design.groups) > 1) + problem.design.trial.factors
+    contrasts = [result.contrast(factor=factor) for factor in factors if grouped]
     tables = {
         "summary": result.summary() if grouped else None,
         "subjects": result.subjects(),
-        "contrasts": result.contrast() if grouped and len(problem.design.groups) > 1 else None,
+        "contrasts": pd.concat(contrasts, ignore_index=True) if contrasts else None,
         "reliability": result.reliability() if problem.repeated else None,
         "correlations": result.correlations() if problem.settings.correlated else None,
-        "slopes": _slopes(result),
+        "slopes": result.slope() if problem.design.has_slopes else None,
     }
     tables = {name: table for name, table in tables.items() if table is not None}
-    options.write_tables(out, tables)
-    for name in set(_FIT_TABLES) - set(tables):
-        options.remove_stale(out / f"{name}.csv", b",converged")
-    options.remove_stale(out / "report.html", b'<meta name="generator" content="hierq">')
+    saving.write_tables(out, tables)
+    saving.remove_stale(out, ["report.html", *(f"{name}.csv" for name in _FIT_TABLES if name not in tables)])
     if (out / "compare.csv").is_file():  # it may be about other fits, so it stays
         click.echo(f"The comparison in {out} is of earlier fits. Run `hierq compare` for this one.", err=True)
     written = ", ".join(f"{name}.csv" for name in tables)
     click.echo(f"{result}\n\nWrote fit.nc, {written} in {out}")
 
 
-def _slopes(result: Any) -> Any:
-    import pandas as pd
-
-    design = result.problem.design
-    rows = [
-        result.slope(p, c) for p, f in design.formulas.items() for c in f.columns if c in design.covariates
-    ]
-    return pd.concat(rows, ignore_index=True) if rows else None
+def _files_of(settings: dict[str, Any]) -> list[str]:
+    """The files that a fit with these settings can write."""
+    pooled, designed = settings["pooling"] != "none", settings["formula"] or settings["within"]
+    possible = {
+        "summary.csv": pooled,
+        "contrasts.csv": pooled and (designed or settings["by"]),
+        "reliability.csv": pooled and (settings["within"] or settings["by"] or settings["formula"]),
+        "correlations.csv": settings["correlated"],
+        "slopes.csv": settings["formula"],
+    }
+    return [name for name in _FIT_FILES if possible.get(name, True)]
 
 
 @click.command()
@@ -53,17 +70,21 @@ def _slopes(result: Any) -> Any:
 @options.learner_option
 @options.learner_settings
 @options.model_options
+@keep_option
 @options.out_option("hierq-out")
-def fit(trials: Any, learner: str, toward: str | None, out: Path, **settings: Any) -> None:
+def fit(
+    trials: Any, learner: str, toward: str | None, keep: Iterable[str], out: Path, **settings: Any
+) -> None:
     """Fit the hierarchical model, and write fit.nc and CSV tables.
 
     Exits with status 3, after saving, if the fit has not converged.
     """
-    options.protect_inputs(out, _FIT_TABLES)
+    saving.reserve(out, _files_of(settings))
+    keep = kept_columns(trials, keep)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hq.ConvergenceWarning)  # the printed fit says so
         result = hq.fit(trials, hq.learner(learner, toward=toward), **settings)
-        save_fit(result, out)
+        save_fit(result, out, keep)
     options.exit_unless_converged(result.diagnostics.converged)
 
 
@@ -109,10 +130,11 @@ def grid(
     trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out: Path, **settings: Any
 ) -> None:
     """Fit each subject on the papers' grid, and write grid.csv and grid_summary.csv."""
+    saving.reserve(out, ["grid.csv", "grid_summary.csv"])
     result = hq.fit_grid(trials, hq.learner(learner, toward=toward), **settings)
     summary = result.summary(by)
     groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
-    options.write_tables(out, {"grid": result.estimates.assign(**groups), "grid_summary": summary})
+    saving.write_tables(out, {"grid": result.estimates.assign(**groups), "grid_summary": summary})
     click.echo(f"{result}\n\nWrote grid.csv, grid_summary.csv in {out}")
 
 
@@ -120,6 +142,7 @@ def grid(
 @options.out_option("hierq-demo")
 def demo(out: Path) -> None:
     """Fit a simulated cohort, and write its tables and report."""
+    saving.reserve(out, [*_FIT_FILES, "report.html"])
     click.echo(
         "Fitting a simulated cohort of 72 in the 2015 design. The first use compiles for about 15 s.\n"
     )

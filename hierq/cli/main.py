@@ -1,5 +1,7 @@
 """The command group, and how errors reach the terminal."""
 
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -11,6 +13,12 @@ from hierq.errors import InputError
 
 
 class _Group(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Windows gives redirected output a code page that lacks most of the world's letters.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hierq as hq
-from hierq.cli import options
+from hierq.cli import options, saving
 from hierq.cli.comparing import load_fits
 
 
@@ -32,9 +32,9 @@ def report(saved: tuple[str, ...], out: Path | None, **settings: Any) -> None:
     fits, first = load_fits(saved), Path(saved[0])
     result = next(iter(fits.values()))
     out = out or (first if first.is_dir() else first.parent)
+    path = out if out.suffix.lower() in SUFFIXES else out / "report.html"
+    saving.reserve(path.parent, [path.name])
     with warnings.catch_warnings(action="ignore", category=hq.ConvergenceWarning):  # the exit says so
-        path = result.report(
-            out if out.suffix.lower() in SUFFIXES else out / "report.html", others=fits, **settings
-        )
+        result.report(path, others=fits, **settings)
     click.echo(f"Wrote the report to {path}")
     options.exit_unless_converged(result.diagnostics.converged)

@@ -116,7 +116,7 @@ def contrasts(
     Figure
     """
     require(fit, Fit)
-    shown = names(parameter) or list(fit.learner.parameters)
+    shown = names(parameter) or fit.contrasted(factor)
     pairs = max(len(fit.pairs(name, a, b, factor)) for name in shown)
     if pairs > marks.MOST_ROWS:
         raise InputError(
@@ -169,7 +169,7 @@ def covariate(
     parameter : str
         The parameter.
     column : str
-        A numeric column of its formula.
+        A numeric column of its formula, which may change from trial to trial.
     prob, colours
         As in `groups`.
 
@@ -179,16 +179,22 @@ def covariate(
     """
     require(fit, Fit)
     (name,), design = chosen([parameter], fit), fit.problem.design
-    used = [c for c in design.covariates if name in design.formulas and c in design.formulas[name].columns]
+    used = [column for column in design.columns(name) if column not in design.levels]
     if not used:
         raise InputError(f"{name!r} has no covariate in this fit. Fit with one, as in formula='group + age'.")
     require_known(column, used, f"covariate of {name!r}:")
-    units, x, y = unit_groups(fit), design.frame[column].to_numpy(float), fit.subjects()[name].to_numpy()
+    units, y, by_trial = unit_groups(fit), fit.subjects()[name].to_numpy(), column in design.trial.codings
+    if by_trial:
+        # A subject's own parameter is their value at their own mean of the column.
+        values = fit.lanes.table[column].astype(float).groupby(fit.lanes.unit_of_row)
+        x, low, high = (v.to_numpy() for v in (values.mean(), values.quantile(0.025), values.quantile(0.975)))
+    else:
+        x = low = high = design.frame[column].to_numpy(float)
     styles, known = styles_of(units, colours), informed_groups(fit)[name]
     figure, (ax,) = panels(size=(5.0, 3.4))
     for group, (rows, style) in zip(styles, marks.by_group(units, styles), strict=True):
         if known[group]:
-            along = np.linspace(x[rows].min(), x[rows].max(), 20)
+            along = np.linspace(np.nanmin(low[rows]), np.nanmax(high[rows]), 20)
             settings = (design.locate(group) | {column: value} for value in along)
             draws = np.stack([fit.marginals.value(name, setting, "median") for setting in settings], axis=-1)
             ax.fill_between(
@@ -197,5 +203,8 @@ def covariate(
             ax.plot(along, draws.mean(axis=(0, 1)), color=style["color"])
     marks.points(ax, x, y, units, styles)
     ax.set(xlabel=text(column, 60), ylabel=text(name))
-    words = f"Lines: each group's median, with its {100 * prob:g}% HDI. Points: subjects' posterior means."
+    words = f"Lines: each group's median, with its {100 * prob:g}% HDI. Points: subjects' posterior means"
+    words += (
+        ", at their own mean of the column. The lines show changes within a subject." if by_trial else "."
+    )
     return finish(figure, words + left_out(np.isnan(y)), fit, key=styles)

@@ -13,7 +13,7 @@ from hierq.checks.predictive import predictive_check
 from hierq.comparison.evidence import require_same_data
 from hierq.comparison.ranking import compare
 from hierq.errors import ConvergenceWarning, InputError
-from hierq.output import atomic
+from hierq.output import atomic, require_replaceable
 from hierq.progress import progress_bar
 from hierq.report import methods, sections
 from hierq.report.blocks import Block, attempt
@@ -26,7 +26,7 @@ _REPLAYS = 200
 
 def write_report(
     fit: Fit,
-    path: str | os.PathLike[str] = "report.html",
+    path: str | os.PathLike[str] | None = None,
     *,
     others: Mapping[str, Fit] | None = None,
     title: str | None = None,
@@ -45,8 +45,9 @@ def write_report(
     ----------
     fit : Fit
         From `fit` or `load`.
-    path : path
-        A file name that ends in ``.html``. The file is replaced only once the new report is whole.
+    path : path, optional
+        A file name that ends in ``.html``. The file is replaced only once the new report is whole. By default
+        ``report.html``, unless that is a file of your own.
     others : mapping of str to Fit, optional
         Rival fits of the same trials, for the comparison.
     title : str, optional
@@ -68,6 +69,8 @@ def write_report(
         The file.
     """
     fits = _named(fit, {} if others is None else others)
+    if path is None:
+        require_replaceable(path := Path("report.html"))
     if Path(path).suffix.lower() not in SUFFIXES or Path(path).is_dir():
         raise InputError(f"A report is a file whose name ends in .html, not {os.fspath(path)!r}.")
     if not 0 < prob < 1:

@@ -13,6 +13,7 @@ from hierq.plots.models import verdict
 from hierq.report import methods
 from hierq.report.blocks import Block, attempt, picture, table
 from hierq.results.fit import Fit
+from hierq.results.sharing import shareable, used_columns
 from hierq.sampling.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
 from hierq.trials import check
 
@@ -38,7 +39,7 @@ def _splits_r0(fit: Fit) -> bool:
 
 def data(fit: Fit) -> Blocks:
     """What `check` finds in the trials."""
-    found = check(fit.trials)
+    found = check(shareable(fit.lanes.table, used_columns(fit.problem)))
     titles = {id(found.stimuli): "Stimuli", id(found.groups): "Groups"}
     for part in found._sections():
         yield (
@@ -79,8 +80,7 @@ def _group_estimates(fit: Fit, prob: float) -> Blocks:
         f"Values are posterior means, each followed by its {100 * prob:g}% highest-density "
         f"interval (HDI). A group's "
         "median and mean are on the natural scale, and differ where the parameter is "
-        "skewed; an sd is on the link "
-        "scale.",
+        "skewed. between_sd is the standard deviation between subjects, on the link scale.",
     )
     yield from _plot("Each group's median", plots.groups, fit, prob=prob)
     yield _estimates("Groups", summary.drop(columns="r_hat"))
@@ -121,24 +121,21 @@ def contrasts(fit: Fit, prob: float) -> Blocks:
         "text",
         f"Differences are between population medians, with {100 * prob:g}% HDIs. "
         f"p_direction is the posterior "
-        "probability of the likelier sign, not a p-value; effect_size is the link-scale "
-        "difference over the sd "
+        "probability of the likelier sign, not a p-value; effect_size is the difference over the sd "
         "between subjects.",
     )
+    factors: list[Any] = [None, *(design.factors if len(design.factors) > 1 else [])]
     if len(design.groups) == 1:
+        factors = []
         yield Block("note", "This fit has one group, so there are no contrasts between groups. Fit with by=.")
-    else:
-        for factor in [None, *(design.factors if len(design.factors) > 1 else [])]:
-            yield from attempt(
-                "Contrasts" + (f" of {factor}" if factor else " between groups"), _pairs, fit, factor, prob
-            )
+    for factor in [*factors, *design.trial.factors]:
+        what = "Contrasts" + (f" of {factor}" if factor else " between groups")
+        yield from attempt(what, _pairs, fit, factor, prob)
     if _splits_r0(fit):
         own = pd.concat(fit.contrast("r0_reward - r0_punish", group, prob=prob) for group in design.groups)
         yield _estimates("R0 bias in each group", own.rename(columns={"a": "group"}))
-    terms = [(p, c) for p, f in design.formulas.items() for c in f.columns if c in design.covariates]
-    if terms:
-        slopes = pd.concat(fit.slope(p, c, prob=prob) for p, c in terms)
-        yield _estimates("Slopes on the link scale, per unit of the covariate", slopes)
+    if design.has_slopes:
+        yield _estimates("Slopes on the link scale, per unit of the covariate", fit.slope(prob=prob))
 
 
 def checks(fit: Fit, found: PredictiveCheck) -> Blocks:

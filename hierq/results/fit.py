@@ -3,9 +3,10 @@
 import itertools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,14 @@ import pandas as pd
 import xarray as xr
 
 from hierq.display import Result
-from hierq.errors import ConvergenceWarning, InputError, require_known
+from hierq.errors import ConvergenceWarning, InputError, listing, require_known
 from hierq.learners import Learner
 from hierq.likelihood.lanes import Lanes
 from hierq.models.problem import Problem
 from hierq.results import storage, tables
-from hierq.results.marginals import Marginals, describe
+from hierq.results.marginals import Marginals, describe, difference, effect_size
 from hierq.sampling.diagnostics import Diagnostics, diagnose
 from hierq.sampling.options import Options
-from hierq.trials import levels
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,6 +90,11 @@ class Fit(Result):
         """Group-level draws at any setting of the design."""
         return Marginals(self.problem, self.idata)
 
+    @cached_property
+    def _informed_groups(self) -> dict[str, np.ndarray]:
+        flags = self.informed.groupby(self.problem.design.group_of_unit).any()
+        return {name: flags[name].to_numpy() for name in self.learner.parameters}
+
     @property
     def informed(self) -> pd.DataFrame:
         """Whether each subject's trials bear on each parameter at all."""
@@ -106,7 +111,7 @@ class Fit(Result):
         )
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each group's median and mean of each parameter, and the sd between subjects on the link scale.
+        """Each group's median and mean of each parameter, and ``between_sd``, its link-scale sd between subjects.
 
         Parameters
         ----------
@@ -157,7 +162,8 @@ class Fit(Result):
             a mapping such as ``{"group": "ptss", "age": 40}``. With `a` alone, its value against 0. With
             neither, every pair of groups, and for a difference of parameters each group's own value too.
         factor : str, optional
-            Without `a` and `b`, pair the levels of this factor rather than the groups.
+            Without `a` and `b`, pair the levels of this factor, which may be a trial-level one, rather than
+            the groups.
         quantity : {"median", "mean", "link"}
             Which summary of each population to compare.
         rope : float or (float, float), optional
@@ -169,21 +175,31 @@ class Fit(Result):
         -------
         DataFrame
             One row per contrast: ``mean``, ``sd``, ``hdi_low``, ``hdi_high``, ``p_direction`` and
-            ``effect_size`` (the link-scale difference over the sd between subjects).
+            ``effect_size`` (the difference over the sd between subjects, with the sign of ``mean``).
         """
-        rows = []
-        for expression in [parameter] if parameter else self.learner.parameters:
+        rows, design = [], self.problem.design
+        for expression in [parameter] if parameter else self.contrasted(factor):
+            known: dict[str, tuple[Any, bool]] = {}
             for pair in self.pairs(expression, a, b, factor):
-                settings = [self.problem.design.locate(level) for level in pair]
-                draws = self.marginals.difference(expression, settings, quantity)
-                row = describe(draws, prob, rope)
-                row["effect_size"] = self.marginals.effect_size(expression, settings)
+                for level in (level for level in pair if repr(level) not in known):
+                    setting = design.locate(level)
+                    side = self.marginals.side(expression, setting)
+                    known[repr(level)] = side, self._informs(expression, setting)
+                sides, informed = zip(*(known[repr(level)] for level in pair), strict=True)
+                draws = difference(sides, quantity)
+                row = describe(draws, prob, rope) | {"effect_size": effect_size(sides, quantity)}
                 labels = dict(zip("ab", [*map(tables.label, pair), ""], strict=False))
-                known = self._marked(row, expression, settings)
-                if np.abs(draws).max() < 1e-12:
-                    known = dict.fromkeys(row, np.nan) | {"note": tables.NOT_MODELLED}
-                rows.append({"parameter": expression, **labels, "quantity": quantity, **known})
+                note = "" if all(informed) else tables.NOT_INFORMED
+                note = tables.NOT_MODELLED if np.abs(draws).max() < 1e-12 else note
+                rows.append({"parameter": expression, **labels, "quantity": quantity, **_noted(row, note)})
         return self._flagged(pd.DataFrame(rows))
+
+    def contrasted(self, factor: str | None = None) -> list[str]:
+        """The parameters that `contrast` takes by default: all, or those that a trial-level factor changes."""
+        trial = self.problem.design.trial
+        return [
+            p for p in self.learner.parameters if factor not in trial.factors or factor in trial.columns(p)
+        ]
 
     def pairs(
         self, expression: str, a: Any = None, b: Any = None, factor: str | None = None
@@ -198,7 +214,10 @@ class Fit(Result):
             return [tuple(level for level in (a, b) if level is not None)]
         found = self._levels(factor)
         if len(found) == 1 and not two_parameters:
-            raise InputError("This fit has one group. Fit with by=, or contrast two parameters: 'a - b'.")
+            if len(by_trial := self.problem.design.trial.factors) == 1:
+                return self.pairs(expression, factor=by_trial[0])
+            remedy = f"Give factor=, one of {listing(by_trial)}" if by_trial else "Fit with by="
+            raise InputError(f"This fit has one group. {remedy}, or contrast two parameters: 'a - b'.")
         return [(level,) for level in found if two_parameters] + list(itertools.combinations(found, 2))
 
     def marginal_means(
@@ -220,50 +239,86 @@ class Fit(Result):
         for level in self._levels(factor):
             setting = self.problem.design.locate(level)
             row = describe(self.marginals.value(parameter, setting, quantity), prob)
-            rows[tables.label(level)] = self._marked(row, parameter, [setting])
+            rows[tables.label(level)] = self._marked(row, parameter, setting)
         table = pd.DataFrame.from_dict(rows, orient="index").drop(columns="p_direction")
         return self._flagged(table.rename_axis(factor or "group"))
 
     def slope(
-        self, parameter: str, covariate: str, *, at: Any = None, rope: Any = None, prob: float = 0.95
+        self,
+        parameter: str | None = None,
+        covariate: str | None = None,
+        *,
+        at: Any = None,
+        rope: Any = None,
+        prob: float = 0.95,
     ) -> pd.DataFrame:
         """How a parameter's link-scale mean changes per unit of a covariate.
 
         Parameters
         ----------
-        parameter, rope, prob
-            As in `contrast`.
-        covariate : str
-            A numeric column of the parameter's formula.
+        parameter : str, optional
+            As in `contrast`. By default each parameter that has the covariate.
+        covariate : str, optional
+            A numeric column of the parameter's formula; by default each one. For a trial-level column ``x``,
+            the slope is that of changes within a subject, and ``"mean(x)"`` is that between subjects' means.
         at : str or mapping, optional
             A group or level. By default the slope is averaged over the factors' levels.
+        rope, prob
+            As in `contrast`.
 
         Returns
         -------
         DataFrame
-            One row, like `contrast`'s. ``effect_size`` is per standard deviation of the covariate.
+            One row per slope, like `contrast`'s. ``effect_size`` is per standard deviation of the covariate.
         """
-        design, names = self.problem.design, self.marginals.terms(parameter)
-        used = [c for name in names if name in design.formulas for c in design.formulas[name].columns]
-        numeric = [column for column in used if design.frame[column].dtype.kind in "iuf"]
+        design = self.problem.design
+        setting, rows = {} if at is None else design.locate(at), []
+        for expression, column in self._slopes(parameter, covariate):
+            if column in design.levels:
+                ends = design.levels[column][::-1]
+                sd = (design.frame if column in design.frame else self.lanes.table)[column].std()
+            elif coding := design.trial.codings.get(column):
+                sd = coding.scale / 2
+                ends = [coding.centre + sd / 2, coding.centre - sd / 2]
+            else:
+                ends, sd = design.frame[column].agg(["max", "min"]).tolist(), design.frame[column].std()
+            sides = [self.marginals.side(expression, setting | {column: end}) for end in ends]
+            span = float(ends[0]) - float(ends[1])
+            row = describe(difference(sides, "link") / span, prob, rope)
+            row["effect_size"] = effect_size(sides, "link") / span * sd
+            labels = {
+                "parameter": expression,
+                "covariate": column,
+                "at": tables.label("" if at is None else at),
+            }
+            rows.append(labels | self._marked(row, expression, setting))
+        return self._flagged(pd.DataFrame(rows))
+
+    def _slopes(self, parameter: str | None, covariate: str | None) -> list[tuple[str, str]]:
+        """The slopes that `slope` gives for these arguments."""
+        design = self.problem.design
+        used = [
+            (expression, column)
+            for expression in ([parameter] if parameter else self.learner.parameters)
+            for name in self.marginals.terms(expression)
+            for column in design.columns(name)
+        ]
+        if covariate in design.levels and any(column == covariate for _, column in used):
+            labels = design.levels[covariate]
+            if len(labels) > 2 or not all(isinstance(label, Real) for label in labels):
+                raise InputError(
+                    f"{covariate!r} is a factor in this fit. Use contrast(factor={covariate!r})."
+                )
+        numeric = [(e, column) for e, column in used if column == covariate or column not in design.levels]
         if not numeric:
-            raise InputError(f"{parameter!r} has no covariate. Fit with formula={covariate!r} to add one.")
-        require_known(covariate, dict.fromkeys(numeric), f"numeric column in the formula of {parameter!r}:")
-        values, setting = design.frame[covariate], {} if at is None else design.locate(at)
-        if covariate in design.factors and values.nunique() > 2:
-            raise InputError(f"{covariate!r} is a factor in this fit. Use contrast(factor={covariate!r}).")
-        ends, span = (
-            [setting | {covariate: v} for v in (values.max(), values.min())],
-            values.max() - values.min(),
-        )
-        row = describe(self.marginals.difference(parameter, ends, "link") / span, prob, rope)
-        row["effect_size"] = self.marginals.effect_size(parameter, ends) / span * values.std()
-        labels = {
-            "parameter": parameter,
-            "covariate": covariate,
-            "at": "" if at is None else tables.label(at),
-        }
-        return self._flagged(pd.DataFrame([labels | self._marked(row, parameter, [setting])]))
+            raise InputError(
+                f"{repr(parameter) if parameter else 'This fit'} has no covariate. "
+                f"Fit with formula={covariate or 'age'!r} to add one."
+            )
+        if covariate is not None:
+            where = f"numeric column in the formula{f' of {parameter!r}' if parameter else ''}:"
+            require_known(covariate, dict.fromkeys(column for _, column in numeric), where)
+        return [pair for pair in dict.fromkeys(numeric) if covariate in (None, pair[1])]
 
     def reliability(self, prob: float = 0.95) -> pd.DataFrame:
         """Test-retest reliability: the share of each parameter's link-scale variance that is stable.
@@ -299,12 +354,25 @@ class Fit(Result):
             raise InputError("This fit has independent subject effects. Fit with correlated=True.")
         return self._flagged(tables.correlations(self.idata, self.informed, prob))
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write draws, data, model description and seed to one NetCDF file, atomically. See `load`."""
-        storage.write(path, self.problem, self.options, self.idata)
+    def save(self, path: str | os.PathLike[str], *, keep: str | Iterable[str] = ()) -> Path:
+        """Write draws, trials, model description and seed to one NetCDF file, atomically. See `load`.
+
+        Parameters
+        ----------
+        path : path
+            The file.
+        keep : str or list of str
+            More columns to save. By default the file has only hierq's own columns, those that the fit uses,
+            and ``onset``, ``duration`` and ``run``, so that names or birth dates are not shared with it.
+
+        Returns
+        -------
+        pathlib.Path
+        """
+        storage.write(path, self.problem, self.options, self.idata, keep)
         return Path(path)
 
-    def report(self, path: str | os.PathLike[str] = "report.html", **options: Any) -> Path:
+    def report(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Path:
         """Write one self-contained HTML report. `options` are those of `hierq.report.write_report`."""
         # The one import that points down the layers, so that the report is a method away.
         from hierq.report import write_report
@@ -323,16 +391,19 @@ class Fit(Result):
         design = self.problem.design
         if factor is None:
             return design.groups
-        require_known(factor, design.factors, "factor")
-        return [{factor: level} for level in levels(design.frame[factor])]
+        require_known(factor, design.levels, "factor")
+        return [{factor: level} for level in design.levels[factor]]
 
-    def _marked(self, row: Mapping[str, float], expression: str, settings: list[Any]) -> dict[str, Any]:
-        design, names = self.problem.design, self.marginals.terms(expression)
-        for setting in settings:
-            units = design.groups_at(setting)[design.group_of_unit]
-            if not self.informed.loc[units if units.any() else ~units, names].any().all():
-                return dict.fromkeys(row, np.nan) | {"note": tables.NOT_INFORMED}
-        return {**row, "note": ""}
+    def _informs(self, expression: str, setting: Mapping[str, Any]) -> bool:
+        """Whether any trial of the groups at `setting` bears on each parameter of `expression`."""
+        groups = self.problem.design.groups_at(setting)
+        flags = map(self._informed_groups.__getitem__, self.marginals.terms(expression))
+        return all(own[groups if groups.any() else ~groups].any() for own in flags)
+
+    def _marked(
+        self, row: Mapping[str, float], expression: str, setting: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        return _noted(row, "" if self._informs(expression, setting) else tables.NOT_INFORMED)
 
     def _flagged(self, table: pd.DataFrame) -> pd.DataFrame:
         self.warn_unless_converged()
@@ -354,10 +425,15 @@ class Fit(Result):
             "median_low",
             "median_high",
             "mean",
-            "sd",
+            "between_sd",
             *(["note"] if table["note"].any() else []),
         ]
         return [heading, table.filter(shown)]
+
+
+def _noted(row: Mapping[str, float], note: str) -> dict[str, Any]:
+    """The row or, if there is a reason why it means nothing, that reason alone."""
+    return {**(dict.fromkeys(row, np.nan) if note else row), "note": note}
 
 
 def load(path: str | os.PathLike[str], learner: Learner | None = None) -> Fit:

@@ -1,15 +1,18 @@
 """Group-level quantities as draws, and their summaries: what contrasts, marginal means and slopes are made of."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import roots_hermitenorm
 
 from hierq.errors import InputError, require_known
-from hierq.models.posterior import stacked, total_sd
+from hierq.learners import Parameter
+from hierq.models.posterior import stacked
 from hierq.models.problem import Problem
 
 
@@ -42,6 +45,61 @@ def describe(draws: np.ndarray, prob: float, rope: Any = None) -> dict[str, floa
 
 
 @dataclass(frozen=True, eq=False)
+class Population:
+    """One parameter among the subjects at one setting of the design, as (chain, draw) arrays."""
+
+    parameter: Parameter
+    link: np.ndarray
+    sd: np.ndarray
+
+    @cached_property
+    def median(self) -> np.ndarray:
+        """On the natural scale."""
+        return self.parameter.natural(self.link)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """On the natural scale."""
+        return self.parameter.natural_mean(self.link, self.sd)
+
+    @cached_property
+    def natural_sd(self) -> float:
+        """The posterior median of the sd between subjects on the natural scale."""
+        nodes, weights = roots_hermitenorm(21)
+        link, sd = (draws.reshape(-1, 1)[:: max(1, draws.size // 500)] for draws in (self.link, self.sd))
+        values, weights = self.parameter.natural(link + nodes * sd), weights / weights.sum()
+        return float(np.median(np.sqrt((values - (values @ weights)[:, None]) ** 2 @ weights)))
+
+
+type Sides = Sequence[Sequence[Population]]
+
+
+def difference(sides: Sides, quantity: str) -> np.ndarray:
+    """The first side less the second, if there is one. A side is one parameter, or two to subtract."""
+    require_known(quantity, ["median", "mean", "link"], "quantity")
+    first, *second = (
+        getattr(one, quantity) - sum(getattr(o, quantity) for o in other) for one, *other in sides
+    )
+    return first - sum(second)
+
+
+def effect_size(sides: Sides, quantity: str) -> float:
+    """The difference in units of the pooled sd, with the difference's sign; NaN for one value or two scales."""
+    parts = list(itertools.chain(*sides))
+    scales = {(p.lower, p.upper, p.link) for p in (part.parameter for part in parts)}
+    if len(scales) > 1 or len(parts) == 1 or not parts[0].sd.any():
+        return np.nan
+    estimate, sd = difference(sides, quantity).mean(), np.sqrt(np.mean([p.sd**2 for p in parts], axis=0))
+    # The median, since an sd near 0 makes the ratio heavy-tailed.
+    linked = float(np.median(difference(sides, "link") / sd))
+    # A link keeps the order of two medians, but not that of two means, or of two differences.
+    if (quantity == "link" or (quantity == "median" and len(parts) == 2)) and linked * estimate >= 0:
+        return linked
+    spreads = [np.median(sd)] if quantity == "link" else [part.natural_sd for part in parts]
+    return float(estimate / np.sqrt(np.mean(np.square(spreads))))
+
+
+@dataclass(frozen=True, eq=False)
 class Marginals:
     """Draws of the population at any setting of the design. Open factors are averaged on the link scale."""
 
@@ -53,14 +111,16 @@ class Marginals:
             raise InputError("With pooling='none' there are no group-level draws. Use subjects(), or pool.")
 
     @cached_property
-    def coefficients(self) -> np.ndarray:
-        """(chain, draw, coefficient)."""
-        return stacked(self.idata["posterior"], "coefficient")
+    def _coefficients(self) -> dict[str, np.ndarray]:
+        """Each parameter's, as (chain, draw, coefficient)."""
+        whole = stacked(self.idata["posterior"], "coefficient")
+        return {name: whole[..., columns].copy() for name, columns in self.problem.columns.items()}
 
     @cached_property
-    def scales(self) -> np.ndarray:
-        """(chain, draw, scale)."""
-        return stacked(self.idata["posterior"], "scale")
+    def _sds(self) -> dict[str, np.ndarray]:
+        """The posterior's sds, as (chain, draw, group), with one column where the groups share it."""
+        found = self.idata["posterior"].to_dataset()
+        return {name: np.atleast_3d(found[name].values) for name in found if name.endswith("_sd")}
 
     def terms(self, expression: str) -> list[str]:
         """The one parameter, or the two of ``"a - b"``."""
@@ -72,38 +132,44 @@ class Marginals:
     def link(self, name: str, setting: Mapping[str, Any]) -> np.ndarray:
         """The link-scale mean."""
         design = self.problem.design
-        weights = design.matrix(name, design.reference_grid(setting)).mean(axis=0)
-        return self.coefficients[..., self.problem.columns[name]] @ weights
+        parts = design.trial.weights(name, setting).items()
+        return np.sum([self._coefficients[p] @ (w * design.weights(p, setting)) for p, w in parts], axis=0)
 
     def sd(self, name: str, setting: Mapping[str, Any]) -> np.ndarray:
         """The link-scale sd among units, pooled over the groups at `setting`."""
-        sd = total_sd(self.problem, self.scales, list(self.problem.learner.parameters).index(name))
-        groups = self.problem.design.groups_at(setting)
-        return np.sqrt(np.mean(sd[..., groups if groups.any() else ~groups] ** 2, axis=-1))
+        if not self.problem.pooled:
+            return np.zeros(self._coefficients[name].shape[:2])
+        design, order = self.problem.design, list(self.problem.learner.parameters)
+        groups, weights = design.groups_at(setting), design.trial.weights(name, setting)
+
+        def scaled(suffix: str) -> dict[int, np.ndarray]:
+            own = {p: self._sds[p + suffix] for p in weights if p + suffix in self._sds}
+            return {
+                order.index(p): weights[p] * (sd[..., groups] if sd.shape[2] > 1 and groups.any() else sd)
+                for p, sd in own.items()
+            }
+
+        between = scaled("_sd")
+        variance: Any = sum(sd**2 for sd in (*between.values(), *scaled("_within_sd").values()))
+        for i, j in itertools.combinations(between, 2) if self.problem.settings.correlated else ():
+            root = self.idata["posterior"]["cholesky"].values
+            variance = (
+                variance + 2 * between[i] * between[j] * (root[:, :, i] * root[:, :, j]).sum(2)[..., None]
+            )
+        return np.sqrt(variance.mean(axis=-1))
+
+    def side(self, expression: str, setting: Mapping[str, Any]) -> list[Population]:
+        """The population of each parameter in `expression`."""
+        parameters = self.problem.learner.parameters
+        return [
+            Population(parameters[p], self.link(p, setting), self.sd(p, setting))
+            for p in self.terms(expression)
+        ]
 
     def value(self, expression: str, setting: Mapping[str, Any], quantity: str) -> np.ndarray:
         """The population's median, mean or link-scale mean of a parameter, or the difference of two."""
-        require_known(quantity, ["median", "mean", "link"], "quantity")
-        values = []
-        for name in self.terms(expression):
-            parameter, mu = self.problem.learner.parameters[name], self.link(name, setting)
-            if quantity == "mean":
-                values.append(parameter.natural_mean(mu, self.sd(name, setting)))
-            else:
-                values.append(parameter.natural(mu) if quantity == "median" else mu)
-        return values[0] - sum(values[1:])
+        return self.difference(expression, [setting], quantity)
 
-    def difference(self, expression: str, settings: list[dict[str, Any]], quantity: str) -> np.ndarray:
+    def difference(self, expression: str, settings: Sequence[Mapping[str, Any]], quantity: str) -> np.ndarray:
         """The value at the first setting, less that at the second if there is one."""
-        first, *second = (self.value(expression, setting, quantity) for setting in settings)
-        return first - sum(second)
-
-    def effect_size(self, expression: str, settings: list[dict[str, Any]]) -> float:
-        """The link-scale difference in units of the pooled sd; NaN for one value, or across different scales."""
-        names = self.terms(expression)
-        scales = {(p.lower, p.upper, p.link) for p in map(self.problem.learner.parameters.__getitem__, names)}
-        if len(scales) > 1 or len(names) * len(settings) == 1 or not self.problem.pooled:
-            return np.nan
-        sd = np.sqrt(np.mean([self.sd(name, setting) ** 2 for name in names for setting in settings], axis=0))
-        # The median, since an sd near 0 makes the ratio heavy-tailed.
-        return float(np.median(self.difference(expression, settings, "link") / sd))
+        return difference([self.side(expression, setting) for setting in settings], quantity)

@@ -42,7 +42,7 @@ def groups(
         for column, suffix in (
             ("median", "group"),
             ("mean", "group_mean"),
-            ("sd", "sd"),
+            ("between_sd", "sd"),
             ("within_sd", "within_sd"),
         ):
             if f"{name}_{suffix}" in posterior:

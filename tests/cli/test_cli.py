@@ -2,6 +2,7 @@ import inspect
 import os
 import subprocess
 import sys
+from glob import glob
 
 import pandas as pd
 import pytest
@@ -37,7 +38,13 @@ def test_fit_writes_its_own_files_and_no_others(run, tmp_path):
     result = run(line, "--draws", "10")
     assert "Removed out/contrasts.csv" in result.output and "is of earlier fits" in result.output
     assert result.exit_code == 3 and "NOT CONVERGED" in result.output
-    assert sorted(os.listdir("out")) == ["compare.csv", "fit.nc", "slopes.csv", "subjects.csv", "summary.csv"]
+    assert sorted(glob("*", root_dir="out")) == [
+        "compare.csv",
+        "fit.nc",
+        "slopes.csv",
+        "subjects.csv",
+        "summary.csv",
+    ]
     assert not pd.read_csv("out/summary.csv")["converged"].any()
 
 

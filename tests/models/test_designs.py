@@ -125,7 +125,7 @@ def test_an_empty_cell_is_fine_until_a_mean_needs_it():
     design = Problem(visits(1, 3, 6), hq.learner("q"), Settings(by=["group", "drug"])).design
     assert design.groups == ["control, off", "patient, off", "patient, on"]
     with pytest.raises(hq.InputError, match="Nobody is in 'group = control, drug = on'"):
-        design.matrix("alpha", design.reference_grid(design.locate("on")))
+        design.weights("alpha", design.locate("on"))
 
 
 @pytest.mark.slow
@@ -168,7 +168,9 @@ def test_groups_have_their_own_sd():
     x["temperature"] += np.repeat([0, 0.9], 24) * np.random.default_rng(1).normal(size=48)
     trials = play("q", x).assign(group=lambda t: np.where(t["subject"] < "s24", "a", "b"))
     sd = hq.fit(trials, "q", by="group", **MODEST).summary().loc["temperature"]
-    assert sd.loc["a", "sd_high"] < sd.loc["b", "sd_low"] < 0.9 < sd.loc["b", "sd_high"]
+    assert (
+        sd.loc["a", "between_sd_high"] < sd.loc["b", "between_sd_low"] < 0.9 < sd.loc["b", "between_sd_high"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def fit():
 
 
 def test_a_saved_fit_opens_whole(fit, tmp_path):
-    loaded = hq.load(fit.save(tmp_path / "new" / "fit.nc"))
+    loaded = hq.load(fit.save(tmp_path / "new" / "fit.nc", keep=["note", "when"]))
     assert loaded.idata.identical(fit.idata)
     assert (loaded.options, loaded.fingerprint, loaded.lanes.scale) == (fit.options, fit.fingerprint, 50)
     pd.testing.assert_frame_equal(loaded.trials.drop(columns="note"), fit.trials.drop(columns="note"))
@@ -40,7 +40,7 @@ def test_categories_keep_their_order(groups, tmp_path):
     n = trials["subject"].str[1:].astype(int)
     trials = trials.assign(subject=pd.Categorical(n, range(5, -1, -1)), group=groups(n), odd=[{}] * len(n))
     fit = hq.fit(trials, "q", by="group", draws=10, tune=20, chains=2)
-    loaded = hq.load(fit.save(tmp_path / "fit.nc"))
+    loaded = hq.load(fit.save(tmp_path / "fit.nc", keep="odd"))
     assert loaded.contrast().equals(fit.contrast()) and loaded.fingerprint == fit.fingerprint
     assert loaded.subjects()["alpha"].to_dict() == fit.subjects()["alpha"].to_dict()
 
@@ -49,11 +49,10 @@ def test_a_failed_save_keeps_the_old_file(fit, tmp_path, monkeypatch):
     path = fit.save(tmp_path / "fit.nc")
     before = path.read_bytes()
 
-    def fail(tree, target, **_):
-        Path(target).write_bytes(b"half")
+    def fail(descriptor):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    monkeypatch.setattr("os.fsync", fail)
     with pytest.raises(KeyboardInterrupt):
         fit.save(path)
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
