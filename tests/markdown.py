@@ -10,3 +10,12 @@ def run_page(page):
     for block in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S):
         exec(compile(block, str(page), "exec"), names)
     return names
+
+
+def run_briefly(page):
+    """Other tests judge convergence; a short run shows that the calls work."""
+    from hierq.sampling import stopping
+
+    assert stopping.FIRST_DRAWS < stopping.MOST_ITERATIONS
+    stopping.FIRST_DRAWS = stopping.MOST_ITERATIONS = 100
+    assert "hq" in run_page(page)

@@ -5,28 +5,47 @@ import importlib
 import os
 import pkgutil
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from markdown import ROOT, run_page
+from markdown import ROOT
 
 import hierq
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 
 
+def in_a_fresh_process(code, folder):
+    path = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in (ROOT / page).read_text(encoding="utf-8")]
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    # Other tests judge convergence; here a short run shows that the calls work.
-    monkeypatch.setattr("hierq.sampling.stopping.FIRST_DRAWS", 100)
-    monkeypatch.setattr("hierq.sampling.stopping.MOST_ITERATIONS", 100)
-    monkeypatch.chdir(tmp_path)
-    assert "hq" in run_page(page)
+def test_the_examples_run(page, tmp_path):
+    in_a_fresh_process(f"import markdown; markdown.run_briefly({page!r})", tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", hierq.__all__)
+def test_each_public_name_loads_first(name, tmp_path):
+    code = f"import hierq; found = hierq.{name}; [getattr(found, n) for n in getattr(found, '__all__', ())]"
+    in_a_fresh_process(code, tmp_path)
+
+
+def test_stats_is_there_before_behaviour_is_used(tmp_path):
+    in_a_fresh_process("import hierq as hq; assert hq.stats is hq.behaviour.stats", tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from glob import glob
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -59,6 +60,53 @@ def test_results_never_replace_the_input(run):
     os.rename("study.csv", "subjects.csv")
     result = run("fit subjects.csv --column subject=ID --out .")
     assert "would replace your file" in result.output and os.listdir() == ["subjects.csv"]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        *(("fit --by group", name) for name in ("subjects.csv", "summary.csv", "contrasts.csv", "fit.nc")),
+        ("grid", "grid.csv"),
+        ("compare --learner q --learner r0", "criteria.csv"),
+    ],
+)
+def test_a_file_of_the_users_stops_a_command_before_it_fits(run, monkeypatch, line, name):
+    for function in ("fit", "fit_grid"):
+        monkeypatch.setattr(hq, function, None)
+    Path(name).write_text("subject,converged\nmine,True\n")
+    result = run(f"{line} study.csv --column subject=ID --out .")
+    assert result.exit_code == 1 and f"would replace your file '{name}'" in result.output
+    assert sorted(os.listdir()) == sorted([name, "study.csv"]) and "mine" in Path(name).read_text()
+
+
+@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+def test_a_table_or_report_of_the_users_is_kept(run):
+    line = "fit study.csv --column subject=ID --learner q --draws 10 --tune 20 --out ."
+    Path("report.html").write_text("mine")
+    assert run(line).exit_code == run(line).exit_code == 3
+    assert "would replace your file" in run("report fit.nc").output
+    with pytest.raises(hq.InputError, match="would replace your file"):
+        hq.load("fit.nc").report()
+    Path("subjects.csv").write_text(Path("subjects.csv").read_text() + "my note\n")
+    assert "would replace your file 'subjects.csv'" in run(line).output
+    assert Path("report.html").read_text() == "mine"
+
+
+def test_labels_outside_the_outputs_code_page_are_escaped(run):
+    Path("study.csv").write_text(Path("study.csv").read_text().replace("S1", "Łódź刺激"), encoding="utf-8")
+    line = [
+        sys.executable,
+        "-c",
+        "import hierq.cli; hierq.cli.main()",
+        "check",
+        "study.csv",
+        "--column",
+        "subject=ID",
+    ]
+    done = subprocess.run(
+        line, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True
+    )
+    assert "\\u0141ód\\u017a" in done.stdout.decode("cp1252")
 
 
 def test_grid(run):

@@ -1,3 +1,7 @@
+import io
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -8,6 +12,8 @@ import xarray as xr
 from cohorts import cohort
 
 import hierq as hq
+from hierq.models.problem import Problem, Settings
+from hierq.report import sections
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 
@@ -86,3 +92,71 @@ def test_format_1_still_opens():
     np.testing.assert_allclose(loaded.summary()["median"], pd.read_csv(folder / "format-1.csv")["median"])
     assert hq.regressors(loaded)["p_choice"].between(0, 1).sum() == 159
     assert loaded.contrast("alpha", factor="group")["mean"].notna().all()
+
+
+def test_a_saved_fit_shares_nothing_that_it_does_not_use(tmp_path):
+    trials = cohort("q", 7, 1, n_trials=40).drop(columns="group").replace({"subject": {"s06": "withdrew17"}})
+    ids = trials["subject"].unique()
+    people = pd.DataFrame(
+        {"subject": ids, "name": [f"Secret {i}" for i in ids], "iq": 90 + 3.5 * np.arange(7), "height": 1.7}
+    )
+    trials = hq.read_trials(trials, participants=people, exclude={"subject": "withdrew17"})
+    trials["subject"] = pd.Categorical(trials["subject"], ids)
+    fit = hq.fit(trials.set_index("name", drop=False), "q", formula="iq", draws=10, tune=20, chains=2)
+    path = fit.save(tmp_path / "fit.nc")
+    stored = xr.load_datatree(path, engine="h5netcdf")["hierq"]
+    table = pd.read_parquet(io.BytesIO(stored["trials"].values.tobytes()))
+    everything = f"{table.to_csv()} {table.attrs} {stored.attrs}"
+    assert "iq" in table and not any(word in everything for word in ("Secret", "height", "withdrew17"))
+    assert hq.load(path).slope().equals(fit.slope())
+    assert hq.load(fit.save(path, keep="Height")).trials["height"].eq(1.7).all()
+    with pytest.raises(hq.InputError, match="keep= names the column 'weight'"):
+        fit.save(path, keep="weight")
+    printed = " ".join(f"{block.words} {block.content}" for block in sections.data(fit))
+    assert "40 rows" in printed and "withdrew17" not in printed
+
+
+def test_a_saved_fit_states_what_the_defaults_decided(fit, tmp_path):
+    trials = cohort("q", 6, 1, n_trials=40)
+    halves = trials.assign(half=np.where(trials["trial"] > 20, "second", "first"))
+    runs = halves.assign(trial=(halves["trial"] - 1) % 20 + 1).drop(columns="block")
+    for table, window in [(halves, None), (runs, None), (runs, "last 10")]:
+        problem = Problem(table, fit.learner, Settings(by="group", within="half", window=window))
+        idata = xr.DataTree.from_dict({"posterior": xr.Dataset()})
+        loaded = hq.load(replace(fit, problem=problem, idata=idata).save(tmp_path / "fit.nc"))
+        settings = loaded.problem.settings
+        assert None not in (settings.carry_over, settings.group_sd, settings.outcome_scale)
+        for name in ("rows", "lane", "scored"):
+            np.testing.assert_array_equal(getattr(loaded.lanes, name), getattr(problem.lanes, name))
+
+
+def test_no_damaged_block_goes_unnoticed(fit, tmp_path):
+    path = fit.save(tmp_path / "fit.nc")
+    whole = path.read_bytes()
+    with h5py.File(path) as file:
+        assert file["posterior/alpha"].fletcher32 and file["hierq/trials"].fletcher32
+    for start in [*range(0, len(whole), 4096), len(whole) - 40]:
+        if any(block := whole[start : start + 4096]):
+            path.write_bytes(whole[:start] + bytes(len(block)) + whole[start + 4096 :])
+            with pytest.raises(hq.InputError, match="damaged"):
+                hq.load(path)
+
+
+@pytest.mark.slow
+def test_a_fit_outlives_a_full_disk(fit, tmp_path):
+    pytest.importorskip("resource")
+    fit.save(tmp_path / "fit.nc")
+    code = """if True:
+        import gc, resource, hierq as hq
+        fit, limits = hq.load("fit.nc"), resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+        try:
+            fit.save("full.nc")
+        except OSError:
+            gc.collect()
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            fit.save("later.nc")
+    """
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.nc", "later.nc"]
+    assert hq.load(tmp_path / "later.nc").idata.identical(fit.idata)
