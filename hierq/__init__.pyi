@@ -14,6 +14,7 @@ from .comparison.ranking import compare as compare
 from .comparison.ranking import criteria as criteria
 from .comparison.selection import bms as bms
 from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .learners import Learner as Learner
 from .learners import Parameter as Parameter

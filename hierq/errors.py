@@ -13,6 +13,10 @@ class ConvergenceWarning(UserWarning):
     """A fit whose draws should not be trusted yet."""
 
 
+class DataWarning(UserWarning):
+    """Data that were read, but perhaps not as meant: a file left out, or choices that look miscoded."""
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Join the first few items for a message, and count the rest."""
     shown = [repr(str(item)) for item in items]

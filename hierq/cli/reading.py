@@ -125,7 +125,12 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--outcome-scale",
         dict(type=float, help="The outcome that counts as 1. Allows graded outcomes."),
     ),
-    "sheet": ("--sheet", dict(metavar="NAME", help="The sheet of a workbook.")),
+    "outcome_range": (
+        "--outcome-range",
+        dict(type=(float, float), metavar="LOW HIGH", help="Vouch for outcomes that look like slips."),
+    ),
+    "rt_unit": ("--rt-unit", dict(type=click.Choice(["s", "ms"]), help="The unit of rt, where ambiguous.")),
+    "sheet": ("--sheet", dict(metavar="NAME", help="The sheet of a workbook, or a MATLAB or R variable.")),
     "decimal": ("--decimal", dict(type=click.Choice([".", ","]), help="The decimal mark, where ambiguous.")),
 }
 

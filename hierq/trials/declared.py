@@ -16,7 +16,8 @@ class Declared(NamedTuple):
     """The reader's arguments that shape the model, and what it found out.
 
     `within`, `restart` and `offered` name columns. So does `recounted`: trial numbers start again in their
-    levels. `options` are labels of the same type as the choices.
+    levels. `options` are labels of the same type as the choices. `row_order` vouches for the order of the rows,
+    and `seconds` for the unit of times that would leave it open.
     """
 
     within: tuple[str, ...] = ()
@@ -25,6 +26,8 @@ class Declared(NamedTuple):
     offered: tuple[str, ...] = ()
     options: tuple[Any, ...] = ()
     recounted: tuple[str, ...] = ()
+    row_order: bool = False
+    seconds: bool = False
     simulated: bool = False
 
 
@@ -54,8 +57,17 @@ def declare(table: pd.DataFrame, **settings: Any) -> pd.DataFrame:
 def from_format_1(table: pd.DataFrame) -> pd.DataFrame:
     """Move into columns what the trials of a saved fit of format 1 have in `attrs`."""
     fields = {"within": "within", "outcome_scale": "outcome_scale", "trial_restarts": "recounted"}
-    moved = declare(table, **{field: table.attrs[key] for key, field in fields.items() if key in table.attrs})
-    moved.attrs = {key: value for key, value in table.attrs.items() if key not in fields}
+    settings = {field: table.attrs[key] for key, field in fields.items() if key in table.attrs}
+    if (
+        "misses_checked" in table.attrs and "trial" not in table
+    ):  # its rows were the order, whatever else it has
+        settings["row_order"] = True
+    if table.attrs.get("simulated"):
+        settings["simulated"] = True
+    moved = declare(table, **settings)
+    moved.attrs = {key: value for key, value in table.attrs.items() if key not in [*fields, "misses_checked"]}
+    if "misses_checked" in table.attrs:
+        moved.attrs["several_choices"] = True
     return moved
 
 
@@ -81,7 +93,7 @@ def _marked(table: pd.DataFrame, column: str) -> np.ndarray:
 
 def _read(table: pd.DataFrame, name: str) -> Any:
     column = PREFIX + name
-    if name == "simulated":
+    if Declared._field_defaults[name] is False:
         return bool(_marked(table, column).any())
     values = list(_cells(table, column, float if name == "outcome_scale" else list).values())
     if name in ("outcome_scale", "offered") and any(value != values[0] for value in values):

@@ -3,11 +3,11 @@
 import csv
 import io
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from hierq.errors import InputError
 from hierq.trials import limits
@@ -15,24 +15,24 @@ from hierq.trials.headers import header_score
 
 HEADER_SEARCH_ROWS = 100
 _DELIMITERS = ",\t;| "
-_HEADER_SEARCH_BYTES = 100_000
+_HEADER_SEARCH_CHARACTERS = 100_000
+# Cells are packed this many at a time, since each takes about 60 bytes until then.
+_BATCH = 500_000
 
 
-def read_delimited(data: bytes, expected: Collection[str], where: str) -> tuple[list[str], pd.DataFrame]:
-    """Give the header of UTF-8 text, and the rows below it as text, indexed by line number."""
-    top = data[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)[:HEADER_SEARCH_ROWS]
-    lines = [line.decode(errors="replace") for line in top]
-    delimiter, header_line, header = _find_header(lines, expected)
+def read_delimited(text: str, expected: Collection[str], where: str) -> tuple[list[str], pd.DataFrame]:
+    """Give the header of a text, and the rows below it as text, indexed by line number."""
+    top = list(islice(io.StringIO(text[:_HEADER_SEARCH_CHARACTERS], newline=""), HEADER_SEARCH_ROWS))
+    delimiter, header_line, header = _find_header(top, expected)
     limits.require_at_most(len(header), limits.MAX_COLUMNS, "columns", where)
-    if len(data) > limits.MAX_ROWS * len(header):
-        limits.require_at_most(data.count(b"\n") - header_line, limits.MAX_ROWS, "rows", where)
-    body = memoryview(data)[sum(map(len, top[:header_line])) :]
-    is_padded = delimiter == " " or any(f'{delimiter} "' in line for line in lines)
-    cells = None if is_padded else _read_regular(body, delimiter, len(header))
-    # Arrow is many times faster, but takes no ragged rows and would let a stray quote swallow lines.
-    if cells is None or (b'"' in data and header_line + len(cells) != data.count(b"\n", 0, -1) + 1):
-        return header, _read_ragged(str(body, "utf-8"), delimiter, header, header_line, where)
-    return header, cells.set_axis(pd.RangeIndex(len(cells)) + header_line + 1)
+    limits.require_at_most(text.count("\n") - header_line, limits.MAX_ROWS, "rows", where)
+    reader = _split(islice(io.StringIO(text, newline=""), header_line, None), delimiter, strict=True)
+    usual_limit = csv.field_size_limit(2**31 - 1)  # online experiments log whole images
+    try:
+        batches = list(_batches(reader, header, header_line, where))
+    finally:
+        csv.field_size_limit(usual_limit)
+    return header, pd.concat(batches)
 
 
 def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
@@ -59,40 +59,32 @@ def _find_header(top: list[str], expected: Collection[str]) -> tuple[str, int, l
     return best
 
 
-def _read_regular(body: memoryview, delimiter: str, width: int) -> pd.DataFrame | None:
-    names = [str(position) for position in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                check_utf8=False,
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return table.to_pandas()
+def _batches(reader: Any, header: list[str], header_line: int, where: str) -> Iterator[pd.DataFrame]:
+    width, line = len(header), header_line + 1
+    cells: list[str] = []
+    lines: list[int] = []
 
+    def packed() -> pd.DataFrame:
+        columns = {i: pd.array(cells[i::width], dtype="str") for i in range(width)}
+        return pd.DataFrame(columns, index=np.array(lines, int))
 
-def _read_ragged(body: str, delimiter: str, header: list[str], header_line: int, where: str) -> pd.DataFrame:
-    width = max((position for position, name in enumerate(header, 1) if name.strip()), default=0)
-    reader = _split(io.StringIO(body, newline=""), delimiter, strict=True)
-    rows, lines = [], [header_line + 1]
     try:
         for row in reader:
-            if "".join(row[len(header) :]).strip():
-                raise InputError(
-                    f"Line {lines[-1]} of {where} has {len(row)} cells, but the header names {width}. Name "
-                    f"every column, and put quotes around any cell that contains {delimiter!r}."
-                )
-            rows.append(row[: len(header)] + [""] * (len(header) - len(row)))
-            lines.append(header_line + reader.line_num + 1)  # type: ignore[attr-defined]
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    raise InputError(
+                        f"Line {line} of {where} has {len(row)} cells, but the header names {width}. Name every "
+                        f"column, and put quotes around any cell that contains {reader.dialect.delimiter!r}."
+                    )
+                row = row[:width] + [""] * (width - len(row))
+            cells += row
+            lines.append(line)
+            line = header_line + reader.line_num + 1
+            if len(cells) >= _BATCH:
+                yield packed()
+                cells, lines = [], []
     except csv.Error as error:
         raise InputError(
-            f"Cannot read line {lines[-1]} of {where}: {error}. Look for a quotation mark that is not closed."
+            f"Cannot read line {line} of {where}: {error}. Look for a quotation mark that is not closed."
         ) from error
-    return pd.DataFrame(rows, index=np.array(lines[:-1], int), columns=range(len(header)), dtype="str")
+    yield packed()

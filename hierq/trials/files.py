@@ -16,15 +16,16 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from hierq.errors import InputError, listing, require_known
 from hierq.output import FORMULA_START
-from hierq.trials import limits
+from hierq.trials import foreign, limits
 from hierq.trials.delimited import HEADER_SEARCH_ROWS, read_delimited
 from hierq.trials.headers import header_score
 from hierq.trials.labels import cell_text, trim
+from hierq.trials.workspaces import WORKSPACES, read_workspace
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _JSON = {".json", ".jsonl", ".ndjson"}
 _PARQUET = {".parquet", ".pq"}
-SUFFIXES = {".csv", ".tsv", ".txt", *_WORKBOOKS, *_JSON, *_PARQUET}
+SUFFIXES = {".csv", ".tsv", ".txt", *_WORKBOOKS, *_JSON, *_PARQUET, *WORKSPACES}
 
 # Among every code page there is, a table with one accented name is too little evidence.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -36,25 +37,31 @@ _NEXT_DOCUMENT = re.compile(r"\S")
 def row_word(path: Path) -> str:
     """Say what the index of `read_file` counts in this file."""
     suffix = path.suffix.lower()
-    return "record" if suffix in _JSON else "row" if suffix in _WORKBOOKS | _PARQUET else "line"
+    return "record" if suffix in _JSON else "row" if suffix in _WORKBOOKS | _PARQUET | WORKSPACES else "line"
 
 
 def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -> pd.DataFrame:
-    """Read a file. The header is the row with the most `expected` names. Only Parquet keeps its types."""
+    """Read a file. The header is the row with the most `expected` names. Binary formats keep numbers."""
     suffix, where = path.suffix.lower(), str(path)
-    if suffix == ".nc":
-        raise InputError(
-            f"{path} looks like a saved fit, not trials. hierq.load(path).trials gives its trials."
-        )
-    limit = limits.MAX_DOCUMENT_BYTES if suffix in _WORKBOOKS | _JSON else limits.MAX_BYTES
+    foreign.refuse_by_name(path)
+    limit = limits.MAX_DOCUMENT_BYTES if suffix in _WORKBOOKS | _JSON | WORKSPACES else limits.MAX_BYTES
     limits.require_at_most(path.stat().st_size, limit, "bytes", where)
     try:
         if suffix in _PARQUET:
             return _read_parquet(path)
         if suffix in _WORKBOOKS:
             return _clean(*_read_workbook(path, expected, sheet))
+        if suffix in WORKSPACES:
+            return read_workspace(path, expected, sheet)
+        text = _text(path)
+        if "\0" in text:
+            raise InputError(f"{path} is not text: it has NUL bytes. {_RESAVE}")
+        if not text or text.isspace():
+            raise InputError(f"{path} is empty. Give a table with a header and one row per trial.")
         if suffix in _JSON:
-            return _read_json(_utf8(path).decode(), where)
+            return _read_json(text, where)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not text, or is damaged at byte {error.start}. {_RESAVE}") from error
     except (
         CalamineError,
         pa.ArrowException,
@@ -63,27 +70,19 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
         RecursionError,
     ) as error:
         raise InputError(f"Cannot read {where} as {suffix}: {error}. Export it again.") from error
-    data = _utf8(path)
-    frame = _clean(*read_delimited(data, expected, where))
-    if b"'" in data:  # undo what write_csv, or a spreadsheet user, does to keep text from being a formula
+    foreign.refuse_log(text, where)
+    frame = _clean(*read_delimited(text, expected, where))
+    if "'" in text:  # undo what write_csv, or a spreadsheet user, does to keep text from being a formula
         frame = frame.apply(lambda column: column.str.replace(_ESCAPED, r"\1", regex=True))
         frame.columns = [re.sub(_ESCAPED, r"\1", name) for name in frame.columns]
     return frame
 
 
-def _utf8(path: Path) -> bytes:
+def _text(path: Path) -> str:
     data = path.read_bytes()
-    if not data.isascii() or b"\0" in data:  # converting plain ASCII would take as long as parsing it
-        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
-        try:
-            data = data.decode(encoding or "utf-8").encode()
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not text, or is damaged at byte {error.start}. {_RESAVE}") from error
-    if b"\0" in data:
-        raise InputError(f"{path} is not text: it has NUL bytes. {_RESAVE}")
-    if not data or data.isspace():
-        raise InputError(f"{path} is empty. Give a table with a header and one row per trial.")
-    return data
+    return data.decode(
+        chardet.detect(data, max_bytes=limits.MAX_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    )
 
 
 def _clean(header: list[str], cells: pd.DataFrame) -> pd.DataFrame:

@@ -7,11 +7,21 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError, listing
+from hierq.trials.declared import RESERVED
 from hierq.trials.headers import OPTIONAL, REQUIRED, header_key, own_name
 from hierq.trials.labels import EMPTY_OR_NONE, fold, spread
+from hierq.trials.numeric import parse, require_numbers
 from hierq.trials.rows import Rows
 
-PST, BANDIT = "hBayesDM pst", "hBayesDM prl or bandit2arm"
+PST, BANDIT, GAIN_LOSS, TWO_STEP = (
+    "hBayesDM pst",
+    "hBayesDM prl or bandit2arm",
+    "hBayesDM igt or bandit",
+    "hBayesDM ts",
+)
+JSPSYCH, MATRIX = "jsPsych", "matrix"
+# The formats whose cells are converted, and those that need no stimulus.
+CONVERTED, ONE_STIMULUS = (PST, GAIN_LOSS, TWO_STEP), (BANDIT, GAIN_LOSS, TWO_STEP, MATRIX)
 
 # For each format: the headers that give it away, and the columns that it implies.
 _FORMATS: dict[str, tuple[list[str], dict[str, str | None]]] = {
@@ -23,13 +33,29 @@ _FORMATS: dict[str, tuple[list[str], dict[str, str | None]]] = {
         ["subjID", "cue", "keyPressed", "outcome"],
         {"subject": "subjID", "stimulus": "cue", "choice": "keyPressed"},
     ),
+    TWO_STEP: (
+        ["subjID", "level1_choice", "level2_choice", "reward"],
+        {
+            "subject": "subjID",
+            "choice": "level1_choice",
+            "second_choice": "level2_choice",
+            "outcome": "reward",
+        },
+    ),
     BANDIT: (["subjID", "choice", "outcome"], {"subject": "subjID"}),
+    GAIN_LOSS: (["subjID", "choice", "gain", "loss"], {"subject": "subjID", "gain": "gain", "loss": "loss"}),
     # Its trial_type is the name of a plugin.
-    "jsPsych": (["trial_type", "trial_index", "time_elapsed"], {"trial_type": None}),
+    JSPSYCH: (["trial_type", "trial_index", "time_elapsed"], {"trial_type": None}),
     "BIDS": (["onset", "duration", "response_time"], {"rt": "response_time"}),
+    MATRIX: (["column 1", "column 2", "column 3"], {}),
 }
-KNOWN_HEADERS = [*REQUIRED, *OPTIONAL, *(name for headers, _ in _FORMATS.values() for name in headers)]
+KNOWN_HEADERS = [
+    *REQUIRED,
+    *OPTIONAL,
+    *(name for headers, _ in _FORMATS.values() for name in headers if " " not in name),
+]
 _MOST_STIMULI = 50
+_IOWA_DECKS, _IOWA_LEAST_GAIN, _IOWA_SCALE = 4, 50, 100.0
 
 
 def recognise(headers: Collection[Any], columns: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
@@ -38,19 +64,80 @@ def recognise(headers: Collection[Any], columns: Mapping[str, Any]) -> tuple[str
     own = {own_name(name) for name in headers}
     used = {header_key(source) for source in columns.values()}
     for name, (needed, implied) in _FORMATS.items():
-        if name.startswith("hBayesDM") and "stimulus" in own and name != BANDIT:
+        if name.startswith("hBayesDM") and "stimulus" in own and name not in ONE_STIMULUS:
             continue
-        if name == "jsPsych" and "trial_type_original" in headers:  # it has been read before
+        if name == JSPSYCH and "trial_type_original" in headers:  # it has been read before
+            continue
+        if name == GAIN_LOSS and "outcome" in columns:
             continue
         if keys.issuperset(map(header_key, needed)):
             extra = {
                 target: source
                 for target, source in implied.items()
-                if source is None or (target not in own and header_key(source) not in used)
+                if source is None
+                or source == target
+                or (target not in own and header_key(source) not in used)
             }
             is_plain = name == PST and header_key(columns.get("stimulus", "type")) != "type"
             return None if is_plain else name, extra | dict(columns)
     return None, dict(columns)
+
+
+def convert_gain_loss(rows: Rows, decimal: str | None) -> None:
+    """Net the gain and the loss, whatever its sign. The options are 1 to N."""
+    answered = ~rows.table["choice"].map(fold, na_action="ignore").fillna("").isin(EMPTY_OR_NONE).to_numpy()
+    gain, loss = (require_numbers(rows, name, answered, decimal) for name in ("gain", "loss"))
+    rows.put("outcome", gain - loss.abs())
+    is_iowa = gain[answered].max() >= _IOWA_LEAST_GAIN
+    if is_iowa and not rows.told.outcome_scale:
+        rows.told = rows.told._replace(outcome_scale=_IOWA_SCALE)
+    if not rows.told.options and not rows.told.offered:
+        numbers = {int(label) for label in map(fold, rows.coded("choice")[1]) if label.isdecimal()}
+        # A number far past the others is a code for a miss, which the user must declare.
+        last = max((n for n in numbers if n <= max(len(numbers) + 1, _IOWA_DECKS)), default=0)
+        rows.told = rows.told._replace(options=tuple(range(1, max(last, _IOWA_DECKS if is_iowa else 2) + 1)))
+
+
+def convert_two_step(rows: Rows) -> None:
+    """Second-stage choices 1 and 2 are those of state 1, and 3 and 4 those of state 2."""
+    codes, labels = rows.coded("second_choice")
+    known = {"1": 0, "2": 1, "3": 2, "4": 3} | dict.fromkeys(EMPTY_OR_NONE, -1)
+    place = np.array([known.get(fold(label), -2) for label in labels] + [-1])[codes]
+    if (bad := place == -2).any():
+        raise InputError(
+            "These are the headers of hBayesDM's ts format, where 'level2_choice' is 1 to 4, not "
+            f"{rows.describe(bad, 'second_choice', 3)}. Declare a code for missed trials with misses= (--miss)."
+        )
+    like = rows.table["choice"]
+    if "second_state" not in rows:
+        rows.put("second_state", spread(["1", "1", "2", "2"], place, like, "str"))
+    rows.put("second_choice", spread(["1", "2", "1", "2"], place, like, "str"))
+    rows.told = rows.told._replace(options=rows.told.options or (1, 2))
+
+
+def number_events(rows: Rows, files: np.ndarray, decimal: str | None) -> None:
+    """Count the trials of BIDS files through a session, by run and onset, unless `trial` already does."""
+    frame = pd.DataFrame(
+        {"file": files, "run": parse(rows, "run")[0].to_numpy(float) if "run" in rows else 0.0}
+    )
+    visit = ["subject", "session"]
+    if frame["file"].groupby(rows.cells(*visit, "run")).nunique().max() > 1:
+        visit += rows.told.within  # such as a drug in the file names
+        if frame["file"].groupby(rows.cells(*visit, "run")).nunique().max() > 1:
+            return
+    if "trial" not in rows:
+        frame["time"] = require_numbers(rows, "onset", np.ones(len(rows), bool), decimal).to_numpy(float)
+    elif (
+        pd.Index(rows.cells(*visit, "trial")).has_duplicates
+        and pd.Index(rows.cells(*visit, "run", "trial")).is_unique
+    ):
+        frame["time"] = parse(rows, "trial", decimal)[0].to_numpy(float)
+        rows.put("trial_original", rows.table["trial"])
+    else:
+        return
+    if frame["time"].notna().all():
+        moments = frame.fillna(0).sort_values(["run", "time"], kind="stable").assign(n=range(len(frame)))["n"]
+        rows.put("trial", moments.sort_index().groupby(rows.cells(*visit)).rank().to_numpy(np.int64))
 
 
 def convert_pst(rows: Rows) -> None:
@@ -93,14 +180,14 @@ def refuse_hidden_stimulus(rows: Rows) -> None:
     suspects = [
         name
         for name in rows.table.columns
-        if (name not in REQUIRED + OPTIONAL or name == "trial_type")
+        if (name not in REQUIRED + OPTIONAL + RESERVED + rows.told.restart or name == "trial_type")
         and (n_cells := len(pd.unique(rows.cells("subject", name)))) > n_subjects
         and len(rows.coded(name)[1]) <= _MOST_STIMULI
         and n_cells < len(rows) / 2
     ]
     if suspects:
         raise InputError(
-            "Missing column 'stimulus'. The headers are those of hBayesDM's tasks with a single pair, but "
+            "Missing column 'stimulus'. The task may have a single pair, but "
             f"{listing(suspects)} could be the stimulus. If so, pass columns={{'stimulus': NAME}} (--column "
             "stimulus=NAME); if there is one pair, columns={'stimulus': None} (--column stimulus=)."
         )

@@ -55,10 +55,15 @@ def require_columns(columns: Collection[Any], where: str, required: Iterable[str
     """Refuse a table that lacks a required column."""
     if absent := [name for name in required if name not in columns]:
         from_names = " If it is in the file names, use pattern='{subject}_*' (--pattern)."
+        no_stimulus = (
+            " If every trial has the same two options, say columns={'stimulus': None} (--column stimulus=); "
+            "for other tasks, see offered= and options=."
+        )
         raise InputError(
             f"Missing column {listing(absent)} in {where}, which has: {listing(columns, 40) or 'none'}. Say "
             f"which column it is, with columns={{{absent[0]!r}: NAME}} (--column {absent[0]}=NAME)."
             + (from_names if "subject" in absent else "")
+            + (no_stimulus if "stimulus" in absent else "")
         )
 
 
@@ -73,6 +78,11 @@ def rename(
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Column {listing(twice)} appears twice in {where}. Rename or remove one.")
     frame = frame.set_axis(names, axis=1)
+    # A matrix's columns go by number.
+    columns = {
+        target: f"column {source}" if f"column {source}" in names and source not in names else source
+        for target, source in columns.items()
+    }
     for target, source in columns.items():
         is_reversed = header_key(source) in _OWN and header_key(target) not in _OWN
         if is_reversed and not matching(source, names) and matching(target, names):

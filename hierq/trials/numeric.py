@@ -1,7 +1,6 @@
 """Numbers as people and spreadsheets type them."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,6 @@ from hierq.trials.rows import Rows
 
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 _DASHES = "[\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}]"
-# A point that cannot be a thousands mark.
-_FRACTION = r"(?:0|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})"
 _IDENTIFIER = re.compile(r"\s*(0[0-9]+|[0-9]{16,})\s*")
 _SAMPLE = 200
 
@@ -29,11 +26,11 @@ def parse(rows: Rows, name: str, decimal: str | None = None) -> tuple[pd.Series,
         return pd.Series(np.nan, index=column.index), column.notna().to_numpy()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column, np.isinf(column.to_numpy())
-    values = _measurements(column, decimal) if is_text(column) else column.to_numpy(float, na_value=np.nan)
-    if values is not None:
+    if not is_text(column):
+        values = column.to_numpy(float, na_value=np.nan)
         return pd.Series(_compact(values), index=column.index, copy=False), np.isinf(values)
-    codes, labels = rows.coded(name)
-    values, bad = _from_text(pd.Series(labels, dtype="str"), decimal)
+    codes, labels = pd.factorize(column.astype("str"))
+    values, bad = _from_text(pd.Series(labels), decimal)
     if codes.min() < 0:
         values, bad = np.append(values, np.nan), np.append(bad, False)
     numbers = pd.Series(_compact(values)[codes], index=column.index, copy=False)
@@ -49,9 +46,16 @@ def require_numbers(rows: Rows, name: str, needed: np.ndarray, decimal: str | No
             remedy = 'Say which is the decimal mark, with decimal="." or decimal="," (--decimal).'
         else:
             remedy = (
-                f"Correct the cells, or say what they stand for: values={{{name!r}: {{{cell}: 1}}}} "
+                f"Correct the cells, or say what they stand for: values={{{name!r}: {{{cell}: NUMBER}}}} "
                 f"(--value {name}:TEXT=NUMBER)."
             )
+            if name == "outcome":
+                remedy += (
+                    f" If no feedback was given, as after a late response, say test={{'outcome': {cell}}} (--test "
+                    "outcome=TEXT): the choice is then scored and teaches nothing."
+                )
+            elif name == "rt":
+                remedy += f" If there is no time, say values={{'rt': {{{cell}: ''}}}} (--value rt:TEXT=)."
         raise InputError(f"Cannot read {name!r} as a number: {rows.describe(wrong, name)}. {remedy}")
     return numbers.mask(bad) if bad.any() else numbers
 
@@ -78,17 +82,6 @@ def _compact(values: np.ndarray) -> np.ndarray:
         ((np.abs(part) < 2**53) & (part == np.rint(part))).all() for part in (values[:_SAMPLE], values)
     )
     return values.astype(np.int64) if is_whole else values
-
-
-def _measurements(column: pd.Series, decimal: str | None) -> np.ndarray | None:
-    """Convert plain decimals in one call, since reaction times are too many to look at one by one."""
-    if column.dtype != "str" or decimal == "," or not column.iloc[:_SAMPLE].str.fullmatch(_FRACTION).any():
-        return None
-    with suppress(pa.ArrowInvalid):
-        return np.array(pa.array(column).cast(pa.float64()))
-    with suppress(pa.ArrowInvalid):
-        return np.array(pa.array(column.mask(column.isin(["", "NA", "n/a", "None"]))).cast(pa.float64()))
-    return None
 
 
 def _from_text(text: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:

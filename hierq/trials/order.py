@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
-from hierq.trials.declared import ORDER, TEST, declared
+from hierq.trials.counters import refuse_contrary_counter, refuse_repeated_number
+from hierq.trials.declared import ORDER, TEST, declared, is_test
 from hierq.trials.labels import levels, natural_key
 from hierq.trials.rows import Rows, combine, dense, first_rows
 
@@ -41,16 +42,10 @@ def presentation_order(table: pd.DataFrame) -> np.ndarray:
 def check_order(rows: Rows, files: np.ndarray | None = None) -> np.ndarray:
     """Refuse rows whose order is ambiguous or which were given twice; return the presentation order."""
     restarts = _restarts(rows)
-    if "trial" in rows and (repeats := pd.Index(_count_key(rows, restarts)).duplicated()).any():
-        key, second = _count_key(rows, restarts), int(repeats.argmax())
-        first = int(np.argmax(key == key[second]))
-        raise InputError(
-            f"Subject {rows.label('subject', first)} has a repeated trial number: trial "
-            f"{rows.table['trial'].iloc[first]} is in {rows.place(first)} and in {rows.place(second)}. "
-            "If the same data were given twice, or two people share an ID, correct that. If the numbers "
-            "restart, add the 'block' or 'session' column that explains it, or name the column in within= "
-            "(--within). Leave out practice trials with exclude= (--exclude)."
-        )
+    if "trial" in rows and pd.Index(key := _count_key(rows, restarts)).has_duplicates:
+        refuse_repeated_number(rows, key)
+    if "trial" not in rows and not rows.told.row_order:
+        refuse_contrary_counter(rows)
     _record_block_order(rows, restarts, files)
     # Some of these rows may hold no repeated number, and must still be sorted in the same way.
     rows.told = rows.told._replace(recounted=tuple(restarts))
@@ -58,6 +53,7 @@ def check_order(rows: Rows, files: np.ndarray | None = None) -> np.ndarray:
     order = np.argsort(key, kind="stable")
     if "trial" not in rows:
         _refuse_copies(rows, order, np.append(0, np.flatnonzero(np.diff(key[order])) + 1))
+    _refuse_returns(rows, order)
     return order
 
 
@@ -177,6 +173,24 @@ def _has_own_order(rows: Rows, name: str) -> bool:
     labels = [str(label) for label in rows.coded(name)[1]]
     stems = {re.sub(r"\d+", "0", label, count=1) for label in labels}
     return len(stems) == 1 or all(map(_ISO_DATE.fullmatch, labels))
+
+
+def _refuse_returns(rows: Rows, order: np.ndarray) -> None:
+    """If a `restart` label comes back, its values could start afresh again or be taken up where they were."""
+    if not rows.told.restart:
+        return
+    cells = rows.cells("subject", "session", *rows.told.within, *rows.told.restart)[order]
+    # A test at the end may go back to earlier blocks.
+    taught = ~is_test(rows.table)[order]
+    cells, order = cells[taught], order[taught]
+    starts = np.flatnonzero(np.diff(rows.cells("subject", "session", *rows.told.restart)[order], prepend=-1))
+    if (again := pd.Index(cells[starts]).duplicated()).any():
+        row, name = order[starts[again.argmax()]], rows.told.restart[0]
+        raise InputError(
+            f"Values restart with {name!r}, but subject {rows.label('subject', row)} comes back to "
+            f"{rows.label(name, row)} in {rows.place(row)}. If they start afresh again, give each stretch its own "
+            "label. If they are taken up again, leave restart= out, and give each set of options its own stimulus."
+        )
 
 
 def _refuse_copies(rows: Rows, order: np.ndarray, starts: np.ndarray) -> None:

@@ -1,10 +1,13 @@
 """Outcomes: their scale, and the trial types that follow from their signs."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
-from hierq.trials.declared import declared, is_test
+from hierq.trials.declared import RESERVED, declared, is_test
+from hierq.trials.headers import REQUIRED
 from hierq.trials.labels import fold, spread
 from hierq.trials.rows import Rows
 
@@ -45,11 +48,18 @@ def _sizes(table: pd.DataFrame, answered: np.ndarray) -> dict[str, np.ndarray]:
 
 def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
     """Refuse an answered trial with no outcome, and outcomes of several sizes with no stated scale."""
-    if (empty := answered & rows.table["outcome"].isna().to_numpy()).any():
+    outcomes = rows.table["outcome"]
+    if (empty := answered & outcomes.isna().to_numpy()).any():
+        name, value = _rule_for(rows, empty, answered)
+        # Where 0 is in use, an empty cell means something else, and as 0 it could count as a loss.
+        as_zero = (
+            " If an empty cell is itself an outcome, that of winning or losing nothing, map it: "
+            "values={'outcome': {'': 0}} (--value outcome:=0)."
+        ) * (not (outcomes[answered] == 0).any())
         raise InputError(
-            f"'outcome' is empty on answered trials: {rows.describe(empty)}. If empty means no feedback, map "
-            "it to 0: values={'outcome': {'': 0}} (--value outcome:=0). If these are test trials, say so with "
-            "test={COLUMN: VALUE} (--test COLUMN=VALUE)."
+            f"'outcome' is empty on answered trials: {rows.describe(empty)}. If they gave no feedback, as in a "
+            f"test phase or after a late response, say test={{{name!r}: {value!r}}} (--test {name}={value}): they "
+            f"are then scored and teach nothing.{as_zero} Otherwise fill them in."
         )
     if rows.told.outcome_scale:
         return
@@ -68,6 +78,70 @@ def check_outcomes(rows: Rows, answered: np.ndarray) -> None:
                 "would rescale everyone: correct them, or map them with values= (--value). If outcomes are "
                 "really graded, state the one that counts as 1 with outcome_scale= (--outcome-scale)."
             )
+
+
+def _rule_for(rows: Rows, wanted: np.ndarray, among: np.ndarray) -> tuple[str, str]:
+    """A column and value that pick just these rows, such as the test phase."""
+    for name in rows.table.columns.difference([*REQUIRED, *RESERVED, "trial", "rt"], sort=False):
+        text = rows.table[name].astype(str).to_numpy(object, na_value="")
+        if wanted.sum() > 1 and (value := text[wanted.argmax()]) and ((text == value) == wanted)[among].all():
+            return name, value
+    return "outcome", ""
+
+
+def check_graded(rows: Rows, order: np.ndarray, span: tuple[float, float] | None) -> None:
+    """Outcomes may differ in size once the scale is stated. Refuse those that still look like slips."""
+    answered = rows.codes("choice") >= 0
+    sizes = _sizes(rows.table, answered)
+    if span is not None:
+        for name in sizes:
+            if (
+                outside := answered & ((rows.table[name] < span[0]) | (rows.table[name] > span[1])).to_numpy()
+            ).any():
+                raise InputError(
+                    f"{name!r} is outside outcome_range: {rows.describe(outside, name)}. Correct either."
+                )
+        return
+    limit, cause = _limits(rows, sizes, order)
+    for name, size in sizes.items():
+        if (odd := (size > 0) & ((size < limit[0]) | (size > limit[1]))).any():
+            seen = rows.table[list(sizes)][answered]
+            low, high = seen.min(axis=None), seen.max(axis=None)
+            raise InputError(
+                f"{name!r} is {rows.describe(odd, name)}, which looks like {cause}. Correct the cells, map them with "
+                "values= (--value) or, if they gave no feedback, mark them with test= (--test). If they are real, "
+                f"read the trials with outcome_range=({low:g}, {high:g}) (--outcome-range {low:g} {high:g})."
+            )
+
+
+def _limits(rows: Rows, sizes: dict[str, np.ndarray], order: np.ndarray) -> tuple[tuple[float, float], str]:
+    """The least and greatest believable size, and what the others are likely to be."""
+    distinct, counts = np.unique(
+        np.concatenate([size[size > 0] for size in sizes.values()]), return_counts=True
+    )
+    beyond = 1 - np.cumsum(counts) / max(counts.sum(), 1)
+    for i in np.flatnonzero(distinct[1:] > 3 * distinct[:-1]):
+        is_code = re.fullmatch(r"99+|888+|777+", f"{distinct[i + 1]:g}") and i + 2 == len(distinct)
+        # Graded tasks have rare large outcomes, such as the Iowa task's 1,150 on up to a tenth of trials.
+        is_rare = beyond[i] <= (0.1 if i == 0 else 0.005) and distinct[i + 1] >= 5 * distinct[i]
+        if is_code or is_rare:
+            return (0, distinct[i]), "a code or a typing error"
+    subjects, size = rows.codes("subject"), sizes["outcome"]
+    steps = np.abs(np.diff(rows.table["outcome"].to_numpy(float)[order]))[np.diff(subjects[order]) == 0]
+    if (
+        len(distinct) > 3
+        and len(steps := steps[steps > 0]) >= 10
+        and np.isclose(steps, distinct[0]).mean() > 0.9
+    ):
+        return (0, distinct[0]), "a running total"
+    each = (
+        pd.Series(size[size > 0]).groupby(subjects[size > 0]).agg(["min", "max", "size"]).query("size >= 5")
+    )
+    if len(each) and each["min"].max() >= 5 * (smallest := each["max"].min()):
+        few_small = (each["max"] < 5 * smallest).mean() <= 0.5
+        bounds = (smallest * 1.000001, np.inf) if few_small else (0, each["min"].max() * 0.999999)
+        return bounds, "another scale than the other subjects'"
+    return (0, np.inf), ""
 
 
 def trial_types(rows: Rows, answered: np.ndarray) -> pd.Series:

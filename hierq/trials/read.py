@@ -1,27 +1,33 @@
 """The two ways in: `read_trials` for files and raw tables, `as_trials` for what an analysis is given."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, listing, require_known
+from hierq.errors import DataWarning, InputError, listing, require_known
 from hierq.trials import formats, recode
 from hierq.trials.declared import FORCED, RESERVED, TEST
 from hierq.trials.headers import OPTIONAL, REQUIRED, column_names, find_column, own_name
 from hierq.trials.labels import fold
+from hierq.trials.learning import keys_for_choices
 from hierq.trials.numeric import find_numbers
+from hierq.trials.outcomes import check_graded
 from hierq.trials.participants import join, read_participants
-from hierq.trials.paths import PathLike, find_files
+from hierq.trials.paths import PathLike, bids_fields, find_files
 from hierq.trials.rows import Rows, first_rows
 from hierq.trials.sources import Sources
 from hierq.trials.table import as_list, settle, validate
+from hierq.trials.times import in_seconds, time_unit
 
 type Trials = pd.DataFrame | PathLike | Iterable[PathLike]
 
+_SCALE = "hierq_outcome_scale"
 _EXAMPLES = {
     "columns": {"subject": "ID"},
     "values": {"outcome": {"win": 25}},
@@ -58,14 +64,17 @@ def as_trials(
     named = tuple(find_column(name, rows.table.columns, "within=") for name in column_names(within, "within"))
     rows.told = settle(rows.table, within=named, outcome_scale=outcome_scale)
     _convert_format(rows, sources)
-    validate(rows)
+    is_new = _SCALE not in rows
+    order = validate(rows)
+    if is_new and outcome_scale:
+        check_graded(rows, order, None)
     return rows.table
 
 
 def read_trials(
     data: Trials,
     *,
-    columns: Mapping[str, Any] | None = None,
+    columns: Mapping[str, Any] | list[str] | None = None,
     values: Mapping[str, Mapping[Any, Any]] | None = None,
     misses: Any = (),
     where: Mapping[str, Any] | None = None,
@@ -80,6 +89,8 @@ def read_trials(
     test: Mapping[str, Any] | None = None,
     forced: Mapping[str, Any] | None = None,
     outcome_scale: float | None = None,
+    outcome_range: tuple[float, float] | None = None,
+    rt_unit: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> pd.DataFrame:
@@ -88,12 +99,12 @@ def read_trials(
     Parameters
     ----------
     data
-        A DataFrame; or a CSV, TSV, Excel, Parquet, JSON or JSON Lines file, a folder, a glob, or a list of
+        A DataFrame; or a CSV, TSV, Excel, Parquet, JSON, MATLAB or R file, a folder, a glob, or a list of
         these. It needs the columns `subject`, `stimulus`, `choice` and `outcome`, or hBayesDM's headers.
         With `offered` or `options`, `stimulus` is optional.
     columns
         Your name for each of hierq's columns, as in ``{"subject": "ID"}``. None sets aside a column that has
-        one of hierq's names but means something else.
+        one of hierq's names but means something else. For a matrix, list the names of its columns in order.
     values
         Replacements in each column, as in ``{"outcome": {"win": 25, "": 0}}``. ``""`` is an empty cell.
     misses
@@ -120,8 +131,12 @@ def read_trials(
         Rows that are scored but teach nothing, and rows that teach but are not scored. Written like `where`.
     outcome_scale
         The outcome that counts as 1. By default all outcomes but 0 must have one size, which is the scale.
+    outcome_range
+        The least and the greatest outcome. Needed only where real outcomes look like slips.
+    rt_unit
+        ``"s"`` or ``"ms"``, if the times leave it open. `rt` comes back in seconds.
     sheet
-        The sheet of a workbook, if several look like trials.
+        The sheet of a workbook, or the variable of a MATLAB or R file, if several look like trials.
     decimal
         ``"."`` or ``","``, if numbers such as 1,250 leave it open.
 
@@ -143,6 +158,12 @@ def read_trials(
     >>> trials["outcome"].tolist()
     [25, 0]
     """
+    width = None
+    if isinstance(columns, list):
+        if len(set(columns)) < (width := len(columns)):
+            raise InputError(f"columns= lists a name twice: {listing(columns)}. Give each column its own.")
+        columns = {name: f"column {i + 1}" for i, name in enumerate(columns)}
+    span = _checked_range(outcome_range)
     _check_options(
         decimal,
         columns=columns,
@@ -156,7 +177,7 @@ def read_trials(
     offered, options = column_names(offered, "offered"), as_list(() if options is None else options)
     columns = {own_name(name): source for name, source in (columns or {}).items()}
     listed = None if participants is None else read_participants(participants, columns)
-    sources = Sources(columns, listed, needs_stimulus=not (offered or options))
+    sources = Sources(columns, listed, needs_stimulus=not (offered or options), width=width)
     if not isinstance(data, pd.DataFrame):
         besides = Path(participants) if isinstance(participants, str | os.PathLike) else None
         for path in find_files(as_list(data), besides):
@@ -204,7 +225,7 @@ def read_trials(
         recode.map_values(rows, name, mapping)
     if values and missed is not None:  # a declared miss stays one, whatever empty cells were mapped to
         rows.put("choice", rows.table["choice"].mask(missed))
-    _convert_format(rows, sources)
+    _convert_format(rows, sources, decimal)
     from_files = rows.table.columns if sources.paths else []
     if people is not None and not isinstance(participants, pd.DataFrame):
         from_files = people.columns.union(from_files, sort=False)
@@ -215,10 +236,18 @@ def read_trials(
         ):
             find_numbers(rows, name, decimal)
     files = sources.file_of(rows.table.index)
+    is_new = _SCALE not in rows
     order = validate(rows, keys, decimal, files)
+    if span or (is_new and outcome_scale):
+        check_graded(rows, order, span)
     if len(sources.paths) > 1 and "trial" not in rows:
         _refuse_split_sessions(rows, files)
-    return rows.sorted(order)
+    table = rows.table.iloc[order].reset_index(drop=True)
+    chosen = {fold(label) for name in ("choice", *rows.told.offered) for label in rows.coded(name)[1]}
+    recode.say_unmatched("options", [option for option in options if fold(option) not in chosen], "choice")
+    if message := keys_for_choices(table):
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return in_seconds(table, rt_unit) if rt_unit or time_unit(table) == "ms" else table
 
 
 def _check_options(decimal: str | None, **mappings: Any) -> None:
@@ -232,16 +261,40 @@ def _check_options(decimal: str | None, **mappings: Any) -> None:
         require_known(decimal, ".,", "decimal mark")
 
 
-def _convert_format(rows: Rows, sources: Sources) -> None:
+def _convert_format(rows: Rows, sources: Sources, decimal: str | None = None) -> None:
     if not len(rows):
-        rows.put("stimulus", "1")
-    elif sources.format == formats.PST:
+        return
+    by_row = sources.columns.get("trial", "") is None
+    if by_row:
+        rows.told = rows.told._replace(row_order=True)
+    if sources.format == formats.PST:
         if "stimulus" not in sources.columns or formats.looks_like_pst(rows):
             formats.convert_pst(rows)
-    elif "stimulus" not in rows and not (rows.told.offered or rows.told.options):
-        if "stimulus" not in sources.columns:
-            formats.refuse_hidden_stimulus(rows)
-        rows.put("stimulus", "1")
+    elif sources.format == formats.GAIN_LOSS:
+        formats.convert_gain_loss(rows, decimal)
+    elif sources.format == formats.TWO_STEP:
+        formats.convert_two_step(rows)
+    elif sources.format == formats.JSPSYCH and "trial" not in rows and not by_row:
+        rows.put("trial", rows.table[find_column("trial_index", rows.table.columns, "jsPsych")])
+    if "onset" in rows and sources.paths and all(map(bids_fields, sources.paths)) and not by_row:
+        formats.number_events(rows, sources.file_of(rows.table.index), decimal)
+    if (
+        "stimulus" not in rows
+        and "stimulus" not in sources.columns
+        and not (rows.told.offered or rows.told.options)
+    ):
+        formats.refuse_hidden_stimulus(rows)
+
+
+def _checked_range(span: Any) -> tuple[float, float] | None:
+    if span is None:
+        return None
+    ends = as_list(span)
+    if len(ends) != 2 or not all(isinstance(end, Real) for end in ends) or not ends[0] < ends[1]:
+        raise InputError(
+            f"outcome_range is the least and the greatest outcome, such as (-25, 25), not {span!r}."
+        )
+    return ends[0], ends[1]
 
 
 def _refuse_unlisted(rows: Rows, unlisted: np.ndarray) -> None:
@@ -260,6 +313,7 @@ def _refuse_split_sessions(rows: Rows, files: np.ndarray) -> None:
         row = int(differs.argmax())
         raise InputError(
             f"Subject {rows.label('subject', row)} comes twice: in {rows.place(first[row])} and again in "
-            f"{rows.place(row)}. If a file was given twice, leave one out. If these are sessions or blocks, "
-            "say so in a column or in the file names, as in pattern='{subject}_{session}' (--pattern)."
+            f"{rows.place(row)}. If a file was given twice, leave one out. If they hold different tasks, give a glob "
+            "that picks one. Otherwise say what they are, in a column or in the file names (--pattern): with "
+            "pattern='{subject}_{block}' learned values carry on, and with '{subject}_{session}' they start afresh."
         )

@@ -1,14 +1,16 @@
 """What the user says about the cells: values to map, codes for misses, and rows to leave out."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, listing
+from hierq.errors import DataWarning, InputError, listing
 from hierq.trials.headers import SECOND_STAGE
-from hierq.trials.labels import EMPTY_OR_NONE, cell_text, fold, levels, spread, trim
+from hierq.trials.labels import EMPTY_OR_NONE, cell_text, fold, is_text, levels, spread, trim
 from hierq.trials.numeric import parse
 from hierq.trials.rows import Rows
 from hierq.trials.table import as_list
@@ -45,11 +47,40 @@ def has_value(rows: Rows, name: str, wanted: Any) -> np.ndarray:
     return found
 
 
+def say_unmatched(option: str, keys: list[Any], name: str) -> None:
+    """Warn that something that was asked for did nothing."""
+    if keys:
+        message = f"{option}= names {listing(keys)}, but no row has that in {name!r}."
+        warnings.warn(message, DataWarning, stacklevel=4)
+
+
+def _require_matches(rows: Rows, option: str, name: str, keys: list[Any]) -> None:
+    """A misspelt word or ID would keep practice trials, or drop real ones. Another number may just not occur."""
+    absent = [key for key in keys if not has_value(rows, name, key).any()]
+    for key in absent:
+        if not isinstance(key, range) and not _key(key):
+            continue
+        # 1 is not 001 or sub-01, but was probably meant to be.
+        alike = (re.sub(r"^\D*0*(?=\d)", "", str(label)) == _key(key) for label in rows.coded(name)[1])
+        if (
+            name == "subject"
+            or isinstance(key, str)
+            or (not isinstance(key, range) and is_text(rows.table[name]) and any(alike))
+        ):
+            raise InputError(
+                f"{option}= (--{option}) names {key!r}, but no row has that in {name!r}. Use one of: "
+                f"{listing(levels(rows.table[name]), 30)}."
+            )
+    say_unmatched(option, absent, name)
+
+
 def map_values(rows: Rows, name: str, mapping: Mapping[Any, Any]) -> None:
     """Replace some values of a column. A column of text stays text."""
     codes, labels = rows.coded(name)
     column, targets = rows.table[name], list(mapping.values())
     found = _lookup(rows, name, list(mapping))
+    used = set(found[np.unique(codes)])
+    say_unmatched("values", [key for i, key in enumerate(mapping) if i not in used], name)
     new = [old if i < 0 else targets[i] for old, i in zip([*labels, None], found, strict=True)]
     codes = np.where(codes < 0, len(labels), codes)
     if isinstance(column.dtype, pd.StringDtype):
@@ -62,9 +93,10 @@ def map_values(rows: Rows, name: str, mapping: Mapping[Any, Any]) -> None:
 
 def mark_misses(rows: Rows, misses: list[Any]) -> np.ndarray:
     """Empty the choices that are miss codes, and the same codes elsewhere in those rows; mark the rows."""
-    missed = has_value(rows, "choice", misses)
-    if "second_choice" in rows:
-        missed = missed | has_value(rows, "second_choice", misses)
+    stages = [name for name in ("choice", "second_choice") if name in rows]
+    found = [np.any([has_value(rows, name, code) for name in stages], axis=0) for code in misses]
+    say_unmatched("misses", [code for code, at in zip(misses, found, strict=True) if not at.any()], "choice")
+    missed = np.any(found, axis=0)
     for name in ("choice", "outcome", "outcome_unchosen", "rt", "side", *SECOND_STAGE):
         if name in rows and missed.any():
             rows.put(name, rows.table[name].mask(missed & has_value(rows, name, misses)))
@@ -73,6 +105,8 @@ def mark_misses(rows: Rows, misses: list[Any]) -> np.ndarray:
 
 def mark_rows(rows: Rows, option: str, rules: Mapping[str, Any]) -> np.ndarray:
     """Mark the rows that meet every rule."""
+    for name, wanted in rules.items():
+        _require_matches(rows, option, name, [wanted] if isinstance(wanted, range) else as_list(wanted))
     marked = np.logical_and.reduce([has_value(rows, name, wanted) for name, wanted in rules.items()])
     if not marked.any():
         found = "; ".join(f"{name!r} has {listing(levels(rows.table[name]), 30)}" for name in rules)
@@ -89,13 +123,7 @@ def select_rows(
     for option, verb, rules in [("where", "is not", where), ("exclude", "is", exclude)]:
         for name, wanted in rules.items():
             keys = [wanted] if isinstance(wanted, range) else as_list(wanted)
-            # A misspelt value would keep practice trials, or drop real ones, without a sign.
-            for key in keys:
-                if isinstance(key, str) and _key(key) and not has_value(rows, name, key).any():
-                    raise InputError(
-                        f"{option}= (--{option}) names {key!r}, but no row has that in {name!r}. Use one of: "
-                        f"{listing(levels(rows.table[name]), 30)}."
-                    )
+            _require_matches(rows, option, name, keys)
             dropped = keep & (has_value(rows, name, keys) == (option == "exclude"))
             keep &= ~dropped
             shown = [f"{key.start} to {key.stop - 1}" if isinstance(key, range) else key for key in keys]

@@ -1,20 +1,15 @@
 """A table under validation: its columns as integer codes, and the names of its rows for messages."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from hierq.trials.declared import Declared
-from hierq.trials.labels import factorize, relabel, spread
+from hierq.trials.labels import factorize, relabel
 
 type Place = Callable[[int], str]
-
-_LARGE = 100_000
 
 
 class Rows:
@@ -66,29 +61,6 @@ class Rows:
             self.put(name, relabel(self.table[name], codes, old, new))
             merged, labels = factorize(pd.Series(new, dtype=object))
             self._coded[name] = np.append(merged, -1)[codes], labels
-
-    def together(self, *tasks: Callable[[], Any]) -> list[Any]:
-        """Run tasks that change no column, side by side if the table is large."""
-        if len(self) < _LARGE:
-            return [task() for task in tasks]
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list(pool.map(lambda task: task(), tasks))
-
-    def sorted(self, order: np.ndarray) -> pd.DataFrame:
-        """Give the table with its rows in some order, and a fresh index."""
-        table = self.table.reset_index(drop=True)
-        if (order[1:] > order[:-1]).all():
-            return table
-
-        def take(name: str) -> pd.Series:
-            if name in self._coded and table[name].dtype == "str":  # far quicker than moving the text
-                codes, labels = self._coded[name]
-                return spread(labels, codes[order], table[name], "str")
-            return table[name].take(order).reset_index(drop=True)
-
-        result = pd.concat(self.together(*(partial(take, name) for name in table.columns)), axis=1)
-        result.attrs = table.attrs
-        return result
 
     def cells(self, *names: str) -> np.ndarray:
         """Number the combinations of those of the columns that exist, in numbers small enough to index."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError
-from hierq.trials import formats, limits
+from hierq.errors import InputError, listing
+from hierq.trials import foreign, formats, limits
 from hierq.trials.declared import from_format_1
 from hierq.trials.files import read_file, row_word
 from hierq.trials.headers import REQUIRED, SECOND_STAGE, find_column, matching, rename, require_columns
@@ -26,6 +26,7 @@ class Sources:
     columns: Mapping[str, Any]
     people: pd.DataFrame | None = None
     needs_stimulus: bool = True
+    width: int | None = None
     frames: list[pd.DataFrame] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
     format: str | None = None
@@ -39,7 +40,7 @@ class Sources:
         if frame.empty:
             raise InputError(f"{path} is empty: it has no trials. Give one row per trial, or leave it out.")
         for name in {"subject", "stimulus", "choice", "side", *SECOND_STAGE}.intersection(frame.columns):
-            if not isinstance(frame[name].dtype, pd.StringDtype):  # only in Parquet
+            if not isinstance(frame[name].dtype, pd.StringDtype):  # only in binary formats
                 codes, labels = factorize(frame[name])
                 frame[name] = spread([cell_text(label) for label in labels], codes, frame[name], "str")
         if pattern is None:
@@ -64,9 +65,22 @@ class Sources:
     def _renamed(self, frame: pd.DataFrame, where: str) -> pd.DataFrame:
         frame = from_format_1(frame)
         found, columns = formats.recognise(frame.columns, self.columns)
-        if self.frames and (found == formats.PST) != (self.format == formats.PST):
+        if self.frames and found != self.format and {found, self.format} & {*formats.CONVERTED}:
             raise InputError(f"{where} and {self.paths[0]} are in different formats. Read them one by one.")
         self.format = found
+        if self.width is not None and (found != formats.MATRIX or frame.shape[1] != self.width):
+            raise InputError(
+                f"columns= lists {self.width} names for a matrix with a row per trial, but {where} has "
+                f"{frame.shape[1]} columns: {listing(frame.columns)}. List them all, or map some: {{'subject': NAME}}."
+            )
+        if not matching(columns.get("choice") or "choice", frame.columns):
+            foreign.refuse_wide(frame, [*formats.KNOWN_HEADERS, *filter(None, columns.values())], where)
+            if found == formats.MATRIX and "choice" not in columns:
+                raise InputError(
+                    f"{where} holds a matrix of {len(frame)} rows and {frame.shape[1]} columns without names. With a "
+                    "row per trial, name them in order, as in columns=['subject', 'trial', 'choice', 'outcome'], or "
+                    "by number (--column subject=1 --column choice=3)."
+                )
         if self.people is not None:
             theirs = {
                 target: source
@@ -79,11 +93,11 @@ class Sources:
         return frame
 
     def _add(self, frame: pd.DataFrame, where: str) -> None:
-        one_pair = self.format == formats.BANDIT or self.columns.get("stimulus", "") is None
-        optional = one_pair or not self.needs_stimulus or "hierq_offered" in frame or "hierq_options" in frame
-        require_columns(
-            frame.columns, where, [name for name in REQUIRED if name != "stimulus" or not optional]
-        )
+        told = "hierq_offered" in frame or "hierq_options" in frame or not self.needs_stimulus
+        optional = ["outcome"] if self.format == formats.GAIN_LOSS else []
+        if told or self.format in formats.ONE_STIMULUS or self.columns.get("stimulus", "") is None:
+            optional.append("stimulus")
+        require_columns(frame.columns, where, [name for name in REQUIRED if name not in optional])
         self.n_rows += len(frame)
         limits.require_at_most(self.n_rows, limits.MAX_ROWS, "rows", "the input")
         self.frames.append(frame)

@@ -93,14 +93,14 @@ def validate(
         _tidy(rows, name)
     for name in ("subject", "stimulus", "session", *told.restart):
         _require_filled(rows, name)
+    if "stimulus" not in rows and not told.offered:
+        rows.put("stimulus", "1")
     _join_stages(rows)
     check_choices(rows)
     if told.offered:
         check_offered(rows, told.offered, keys)
     if told.options:
         rows.told = told._replace(options=check_options(rows, told.options, told.offered))
-    if "stimulus" not in rows:
-        rows.put("stimulus", "1")
     answered = rows.codes("choice") >= 0
     for name in (name for name in ("trial", *_NUMERIC, ORDER) if name in rows):
         is_outcome = name.startswith("outcome")

@@ -44,7 +44,7 @@ def test_a_declared_miss_is_not_a_nogo(file):
 def test_an_empty_outcome_on_an_answered_trial(file):
     path = file(changed(study(), [6, 9], outcome=""))
     message = refusal(path)
-    assert "line 8 of" in message and "line 11 of" in message and "values={'outcome': {'': 0}}" in message
+    assert "line 8 of" in message and "line 11 of" in message and "test={'outcome': ''}" in message
     assert read_trials(path, values={"outcome": {"": 0}})["outcome"][[6, 9]].tolist() == [0, 0]
 
 
@@ -82,7 +82,7 @@ def test_rows_out_of_order(file):
 def test_trial_numbers_that_restart(file):
     clean = study().assign(block=lambda t: (t["trial"] + 5) // 6, trial=lambda t: (t["trial"] - 1) % 6 + 1)
     assert_same(read_trials(file(clean.sample(frac=1, random_state=0))), clean)
-    assert "'block' or 'session'" in refusal(file(clean.drop(columns="block")))
+    assert "columns={'block': NAME}" in refusal(file(clean.drop(columns="block")))
 
 
 @pytest.mark.parametrize("dropped", [[], ["trial"]])
@@ -161,8 +161,8 @@ def test_the_ways_to_write_optimal(file, words):
 def test_an_ambiguous_thousands_mark_is_not_guessed(file):
     path = file(changed(study().assign(rt=980), 3, rt="1,250"))
     assert "'1,250' in line 5" in refusal(path) and "decimal=" in refusal(path)
-    assert read_trials(path, decimal=".")["rt"][3] == 1250
-    assert read_trials(path, decimal=",")["rt"][3] == 1.25
+    assert read_trials(path, decimal=".")["rt"][3] == 1.25
+    assert read_trials(path, decimal=",")["rt"][3] == 0.00125
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_outcomes_never_rescale_everyone_silently(file):
     )
     stray = file(changed(clean, 12, outcome=250))
     assert "'250' in line 14 of" in refusal(stray)
-    assert outcome_scale(read_trials(stray, outcome_scale=25)) == 25
+    assert outcome_scale(read_trials(stray, outcome_scale=25, outcome_range=(-25, 250))) == 25
     small = study(subjects=["s3"]).assign(outcome=lambda t: t["outcome"] // 25)
     message = refusal([file(study()), file(small, "small.csv")])
     assert "'1' in line 2 of" in message and "small.csv" in message
