@@ -56,7 +56,7 @@ def check_options(rows: Rows, options: Sequence[Any], offered: Sequence[str]) ->
     wanted = {fold(option): option for option in options}
     if len(wanted) < 2 or "" in wanted or any(pd.isna(option) is not False for option in options):
         raise InputError(f"options= lists two or more labels, such as [1, 2, 3], not {list(options)!r}.")
-    spelled = {}
+    spelled: dict[str, Any] = {}
     for name in [*offered, "choice"]:
         codes, labels = rows.coded(name)
         if strays := [code for code, label in enumerate(labels) if fold(label) not in wanted]:

@@ -119,7 +119,7 @@ def _limits(rows: Rows, sizes: dict[str, np.ndarray], order: np.ndarray) -> tupl
     distinct, counts = np.unique(
         np.concatenate([size[size > 0] for size in sizes.values()]), return_counts=True
     )
-    beyond = 1 - np.cumsum(counts) / max(counts.sum(), 1)
+    beyond = 1 - np.cumsum(counts) / max(int(counts.sum()), 1)
     for i in np.flatnonzero(distinct[1:] > 3 * distinct[:-1]):
         is_code = re.fullmatch(r"99+|888+|777+", f"{distinct[i + 1]:g}") and i + 2 == len(distinct)
         # Graded tasks have rare large outcomes, such as the Iowa task's 1,150 on up to a tenth of trials.

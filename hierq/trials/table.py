@@ -55,7 +55,7 @@ def settle(table: pd.DataFrame, **given: Any) -> Declared:
             raise InputError(f"outcome_scale must be a positive number, such as 25, not {scale!r}.")
         given["outcome_scale"] = float(scale)
     within = [*(name for name in kept.within if name in table), *given.get("within", ())]
-    told = kept._replace(**given | {"within": tuple(dict.fromkeys(within))})
+    told = kept._replace(**given)._replace(within=tuple(dict.fromkeys(within)))
     for option, barred in [
         ("within", _OF_A_TRIAL),
         ("restart", _OF_A_TRIAL),
