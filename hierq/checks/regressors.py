@@ -8,6 +8,7 @@ from hierq.likelihood import stepper
 from hierq.mle.grid import GridFit
 from hierq.results.fit import Fit
 from hierq.results.marginals import interval
+from hierq.trials.declared import PREFIX
 
 
 def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> pd.DataFrame:
@@ -67,9 +68,6 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
                 columns[name + suffix][lanes.rows[keep][known]] = summary[known]
     options = np.full((len(lanes.table), 2), None)
     options[lanes.rows] = lanes.options
-    keys = lanes.table.filter(
-        ["subject", *lanes.within, "session", "block", "trial", "stimulus", "choice", "outcome"]
-    )
-    return keys.loc[:, ~keys.columns.duplicated()].assign(
-        option_a=options[:, 0], option_b=options[:, 1], **columns
-    )
+    own = lanes.table[[name for name in lanes.table if not str(name).startswith(PREFIX)]]
+    found = {"option_a": options[:, 0], "option_b": options[:, 1], **columns}
+    return own.rename(columns={name: f"{name}_given" for name in found}).assign(**found)

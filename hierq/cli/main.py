@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hierq._version import __version__
-from hierq.cli import comparing, fitting, reading, reporting, studies
+from hierq.cli import comparing, exporting, fitting, reading, reporting, studies
 from hierq.errors import InputError
 
 
@@ -35,5 +35,5 @@ def main() -> None:
 
 for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, comparing.compare):
     main.add_command(command)
-for command in (studies.simulate, studies.recover, studies.power, reporting.report):
+for command in (studies.simulate, studies.recover, studies.power, reporting.report, exporting.regressors):
     main.add_command(command)

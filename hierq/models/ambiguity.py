@@ -98,3 +98,17 @@ def two_readings(table: pd.DataFrame, column: str) -> str:
         f"each their own, as in trials['subject'] = trials[{column!r}].astype(str) + '-' + "
         "trials['subject'].astype(str). If it is a slip, give each subject one value."
     )
+
+
+def not_a_grouping(values: pd.Series, parameter: str) -> str:
+    """The message for a column in `by` that changes from trial to trial."""
+    column, few = str(values.name), values.nunique() <= _MOST_CODES
+    term = spelled(column, "C" if few or values.dtype.kind not in "iuf" else "I")
+    words = (
+        f"{column!r} changes within subjects from trial to trial, and by= is for groups. To let a parameter "
+        f"follow it, put it in a formula instead: formula={{{parameter!r}: {term!r}}} "
+        f"(--formula '{parameter} ~ {term}')."
+    )
+    if few and column != "stimulus":
+        words += f" To give each level its own set of parameters, say within={column!r} (--within {column})."
+    return words

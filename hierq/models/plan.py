@@ -44,7 +44,9 @@ class Plan:
         stated = _stated(by, written)
         factors = [c for c in columns if _is_factor(table[c], stated.get(c))]
         within = list(declared(table).within)
-        by_trial = [c for c in columns if c not in by and _changes_by_trial(table, c, within)]
+        by_trial = [column for column in columns if _changes_by_trial(table, column, within)]
+        for column in (column for column in by if column in by_trial):
+            raise InputError(ambiguity.not_a_grouping(table[column], next(iter(learner.parameters))))
         lasting = [c for c in columns if c not in by_trial]
         for column in lasting:
             if _changes_between_sessions(table, column, within):

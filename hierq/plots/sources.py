@@ -12,6 +12,7 @@ from hierq.likelihood.lanes import codes
 from hierq.mle.grid import GridFit
 from hierq.plots.style import Figure, caption, group_styles, legend
 from hierq.results.fit import Fit
+from hierq.trials.declared import declared
 
 type Colours = Mapping[Any, Any] | None
 type Styles = dict[str, dict[str, Any]]
@@ -91,5 +92,5 @@ def finish(figure: Figure, words: str, *sources: Any, key: Mapping[str, Any] | N
         figure,
         words,
         converged=all(s.diagnostics.converged for s in sources if isinstance(s, Fit)),
-        simulated=any(table.attrs.get("simulated") for table in tables),
+        simulated=any(table.attrs.get("simulated") or declared(table).simulated for table in tables),
     )

@@ -9,6 +9,7 @@ from hierq.checks.predictive import PredictiveCheck
 from hierq.learners.rule import Rule
 from hierq.results.fit import Fit
 from hierq.sampling.diagnostics import Diagnostics
+from hierq.trials.declared import declared, is_forced, is_test
 
 REFERENCES = {
     "Abril-Pla et al., 2023": "Abril-Pla O, et al. (2023). PyMC: a modern, and comprehensive probabilistic "
@@ -73,7 +74,7 @@ def _joined(items: Iterable[Any]) -> str:
 
 def _data(fit: Fit) -> str:
     lanes, settings = fit.lanes, fit.problem.settings
-    origin = "simulated " * bool(lanes.table.attrs.get("simulated"))
+    origin = "simulated " * declared(lanes.table).simulated
     words = (
         f"We modelled {count(len(lanes.observed), 'choice')} "
         f"of {count(len(lanes.subjects), origin + 'subject')}"
@@ -81,15 +82,24 @@ def _data(fit: Fit) -> str:
     if (window := settings.window) is not None:
         span = window if isinstance(window, str) else "-".join(map(str, window))
         words += f", using only a window of each run's trials ({span}), with values "
-        words += "carried over from earlier trials" if settings.carry_over else "starting afresh in it"
+        words += (
+            "carried over from earlier trials"
+            if settings.carry_over is not False
+            else "starting afresh in it"
+        )
     words += f". Outcomes were divided by {lanes.scale:g}."
     if missed := int((lanes.in_window & ~lanes.answered).sum()):
         words += f" Missed trials ({missed:,}) added nothing to the likelihood and changed no value."
-    if "session" in lanes.table and lanes.table["session"].nunique() > 1:
-        words += " Learning started afresh in each session."
-    if lanes.within:
-        carried = "carried over between" if settings.carry_over else "started afresh in each of"
-        words += f" Within a session, learning {carried} the levels of {_joined(lanes.within)}."
+    used = lanes.rows[lanes.in_window & lanes.answered]
+    if tests := int(is_test(lanes.table)[used].sum()):
+        words += f" Test trials ({tests:,}) were in the likelihood and changed no value."
+    if forced := int(is_forced(lanes.table)[used].sum()):
+        words += f" Forced trials ({forced:,}) changed values and were not in the likelihood."
+    if afresh := [name for name in lanes.restarts if lanes.table[name].nunique() > 1]:
+        words += f" Learning started afresh with each {_joined(afresh)}."
+    if lanes.carried:
+        levels = [name for name in lanes.within if name not in lanes.restarts]
+        words += f" Learned values carried over between the levels of {_joined(levels)}."
     return words
 
 
@@ -172,6 +182,15 @@ def hierarchy(fit: Fit) -> str:
             "deviations of a centred "
             "covariate."
         )
+    for name in design.trial.slopes:
+        slopes = [slope for names in design.trial.slopes[name].values() for slope in names]
+        words += (
+            f" On the link scale, {name} also changed from trial to trial with {_joined(design.trial.columns(name))}, "
+            f"centred within each subject, by a slope of the subject's own ({_joined(slopes)}: the difference "
+            "between levels, or the change over two within-subject standard deviations)."
+        )
+    if means := [c for c in design.covariates if any(c in own for own in design.trial.means.values())]:
+        words += f" Differences between subjects' means entered apart, as {_joined(means)}."
     if problem.repeated:
         words += (
             f" Each level of {_joined(fit.lanes.within)} added its own normal deviation "

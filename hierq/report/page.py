@@ -19,6 +19,7 @@ from hierq.report import methods, sections
 from hierq.report.blocks import Block, attempt
 from hierq.results.fit import Fit
 from hierq.tasks.feedback import Rates
+from hierq.trials.declared import declared
 
 SUFFIXES = (".html", ".htm")
 _REPLAYS = 200
@@ -89,7 +90,7 @@ def write_report(
         page = environment.get_template("report.html.jinja").render(
             title=title or f"A fit of {fit.learner.name}",
             facts=_facts(fit),
-            simulated=bool(fit.lanes.table.attrs.get("simulated")),
+            simulated=declared(fit.lanes.table).simulated,
             converged=fit.diagnostics.converged,
             version=__version__,
             **_contents(fit, fits, prob, rates, loo, cores, progressbar),

@@ -134,6 +134,12 @@ def contrasts(fit: Fit, prob: float) -> Blocks:
     if _splits_r0(fit):
         own = pd.concat(fit.contrast("r0_reward - r0_punish", group, prob=prob) for group in design.groups)
         yield _estimates("R0 bias in each group", own.rename(columns={"a": "group"}))
+    if any(column not in design.levels for column in design.trial.codings):
+        yield Block(
+            "text",
+            "The slope on a trial-level column is that of its changes within a subject. Where subjects differ in "
+            "their mean of the column, mean(...) is the slope between them.",
+        )
     if design.has_slopes:
         yield _estimates("Slopes on the link scale, per unit of the covariate", fit.slope(prob=prob))
 
