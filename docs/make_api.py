@@ -44,7 +44,7 @@ def entries(name, thing, level=2):
         yield f"{'#' * level} `{name}`\n\n{call}{markdown(inspect.getdoc(thing))}"
         if inspect.isclass(thing):
             for member, value in vars(thing).items():
-                if not member.startswith("_"):
+                if not member.startswith("_") and member not in getattr(thing, "_INTERNAL", ()):
                     yield from entries(f"{thing.__name__}.{member}", value, level + 1)
 
 

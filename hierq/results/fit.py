@@ -43,6 +43,14 @@ class Fit(Result):
     idata: xr.DataTree
     cache: dict[Any, Any] = field(default_factory=dict)
     evidence_kinds = ("loo",)
+    # What hierq's own modules use. It may change, so completion and the API reference leave it out.
+    _INTERNAL = frozenset(
+        {"problem", "cache", "evidence_kinds", "lanes", "fingerprint", "marginals", "values"}
+        | {"pairs", "contrasted", "warn_unless_converged"}
+    )
+
+    def __dir__(self) -> list[str]:
+        return [name for name in object.__dir__(self) if name not in self._INTERNAL]
 
     @property
     def learner(self) -> Learner:

@@ -51,6 +51,23 @@ def test_categories_keep_their_order(groups, tmp_path):
     assert loaded.subjects()["alpha"].to_dict() == fit.subjects()["alpha"].to_dict()
 
 
+def test_a_fit_shows_only_what_the_manual_describes(fit):
+    shown = {name for name in dir(fit) if not name.startswith("_")}
+    assert shown == {
+        "idata",
+        "options",
+        "learner",
+        "trials",
+        "priors",
+        "diagnostics",
+        "model",
+        "informed",
+    } | {
+        *("summary", "subjects", "contrast", "marginal_means", "slope", "reliability", "correlations"),
+        *("save", "report"),
+    }
+
+
 def test_a_failed_save_keeps_the_old_file(fit, tmp_path, monkeypatch):
     path = fit.save(tmp_path / "fit.nc")
     before = path.read_bytes()
