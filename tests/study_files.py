@@ -52,3 +52,21 @@ def refusal(data, **options):
     with pytest.raises(InputError) as error:
         read_trials(data, **options)
     return str(error.value)
+
+
+def q_likelihood(trials, **options):
+    """The log likelihood that tests/cases/README.md tabulates."""
+    import hierq as hq
+
+    return hq.log_likelihood(trials, "q", {"alpha": 0.3, "temperature": 0.4}, **options).sum()
+
+
+def by_hand(table, lane=("subject", "stimulus"), scale=25):
+    """The same for two options, on rows in order. A row with no outcome teaches nothing."""
+    values, total, options = {}, 0.0, table["choice"].dropna().unique()
+    for row in table.dropna(subset="choice").to_dict("records"):
+        q = values.setdefault(tuple(row[name] for name in lane), dict.fromkeys(options, 0.0))
+        total += q[row["choice"]] / 0.4 - np.logaddexp.reduce([value / 0.4 for value in q.values()])
+        if pd.notna(row["outcome"]):
+            q[row["choice"]] += 0.3 * (row["outcome"] / scale - q[row["choice"]])
+    return pytest.approx(total, abs=1e-9)

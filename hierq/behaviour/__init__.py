@@ -9,7 +9,8 @@ Every measure takes a trials table and gives a row per subject and cell. These a
 ``block_size``
     Number the blocks afresh, with this many trials each, misses included.
 ``optimal``
-    The label of the optimal choice, or a mapping from each stimulus to it (None where it has none).
+    The label of the optimal choice, a mapping from each stimulus to it (None where it has none), or a column
+    that names it on each trial.
 """
 
 from hierq.behaviour.accuracy import percent_optimal, reward_punishment_bias, solvers

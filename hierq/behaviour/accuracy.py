@@ -7,18 +7,20 @@ import pandas as pd
 from hierq.behaviour.prepare import prepare, runs, summarise
 from hierq.behaviour.tables import Columns, names, require_free
 from hierq.errors import InputError, require_known
+from hierq.trials.declared import is_forced, is_test
 
 
 def _scores(table: pd.DataFrame, missed: str) -> pd.Series:
     """100 for an optimal response, 0 for another, and NaN where the trial does not count."""
     require_known(missed, ("exclude", "non-optimal"), "value of `missed`")
-    scores = 100 * table["optimal"]
+    free = ~is_forced(table)
+    scores = 100 * table["optimal"].where(free)
     if missed == "exclude":
         return scores
     # A stimulus that was answered but never scored has no optimal choice to miss.
     counts = table[["optimal", "choice"]].groupby(runs(table, "stimulus")).transform("count")
     scorable = (counts["optimal"] > 0) | (counts["choice"] == 0)
-    return scores.mask(table["choice"].isna() & scorable, 0.0)
+    return scores.mask(table["choice"].isna() & scorable & free, 0.0)
 
 
 def percent_optimal(
@@ -43,7 +45,8 @@ def percent_optimal(
     block_size : int, optional
         Number the blocks of each session afresh, with this many trials each, misses included.
     optimal : label or mapping, optional
-        The optimal choice, or each stimulus's (None where it has none), in place of the column ``optimal``.
+        The optimal choice, each stimulus's (None where it has none), or a column that names it on each trial,
+        in place of the column ``optimal``.
     missed : {"exclude", "non-optimal"}
         Whether missed trials are left out of the percentage, or count against it.
 
@@ -51,9 +54,11 @@ def percent_optimal(
     -------
     DataFrame
         A row per subject and cell: ``percent_optimal``, ``n_scored`` (its denominator), ``n_missed`` and
-        ``n_trials``.
+        ``n_trials``. Forced trials are not scored, and test trials have cells of their own.
     """
-    table, keys = prepare(trials, by, per, needs=("optimal",), block_size=block_size, optimal=optimal)
+    table, keys = prepare(
+        trials, by, per, needs=("optimal",), block_size=block_size, optimal=optimal, phases=True
+    )
     scores = _scores(table, missed)
     return summarise(
         table,
@@ -96,7 +101,7 @@ def solvers(
     require_free(names(by), ("solver", "below_chance", "solver_any"))
     result = percent_optimal(trials, by=by, per="trial_type", optimal=optimal, missed=missed)
     percent = result["percent_optimal"].astype("Float64")
-    people = [result[column] for column in ["subject", *names(by)] if column != "trial_type"]
+    people = [result[c] for c in ["subject", *names(by), *{"test"} & {*result}] if c != "trial_type"]
     best = percent.groupby(people, observed=True, dropna=False).transform("max")
     return result.assign(
         solver=percent >= threshold, below_chance=percent < below, solver_any=best >= threshold
@@ -129,6 +134,7 @@ def reward_punishment_bias(
     """
     table, keys = prepare(trials, by, needs=("optimal", "block"), block_size=block_size, optimal=optimal)
     require_free(keys, ("bias",))
+    table = table[~is_test(table)]
     for kind in ("reward", "punishment"):
         if not (table["trial_type"] == kind).any():
             raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 from hierq.behaviour.tables import Columns, in_order, names, require_free
 from hierq.errors import InputError, listing, require_known
 from hierq.trials import as_trials, levels, presentation_order
-from hierq.trials.declared import declare, declared
+from hierq.trials.declared import TEST, declare, declared, is_test
 from hierq.trials.labels import fold
 
 # Columns that change within one run of the task, and so never mark a new one.
@@ -17,18 +17,13 @@ _OF_A_TRIAL = {"subject", "trial", "block", "stimulus", "trial_type", "choice", 
 
 
 def _visit_columns(table: pd.DataFrame) -> list[str]:
-    return [
-        "subject",
-        *(
-            c
-            for c in ["session", *declared(table).within, *declared(table).restart]
-            if c in table and c not in _OF_A_TRIAL
-        ),
-    ]
+    told = declared(table)
+    factors = [name for name in ["session", *told.within] if name in table and name not in _OF_A_TRIAL]
+    return ["subject", *factors, *told.restart]
 
 
 def runs(table: pd.DataFrame, *more: str) -> np.ndarray:
-    """Number the unbroken runs of the task (a subject's session and `within` levels), split by `more`."""
+    """Number the unbroken runs of the task (session, `within` and `restart` levels), split by `more`."""
     columns = dict.fromkeys([*_visit_columns(table), *more])
     keys = [table[column].array for column in columns]
     return table.groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
@@ -56,13 +51,24 @@ def _optimal_labels(table: pd.DataFrame, optimal: Any) -> dict[Any, Any]:
 
 
 def _score(table: pd.DataFrame, optimal: Any) -> np.ndarray:
+    told = declared(table)
     best, scores = _optimal_labels(table, optimal), np.full(len(table), np.nan)
     choices = table["choice"].astype(object).map({label: fold(label) for label in levels(table["choice"])})
     anywhere = set(choices.dropna())
+    if isinstance(optimal, str) and optimal in table and fold(optimal) not in anywhere:
+        named = table[optimal].astype(object).map(fold, na_action="ignore")
+        if not anywhere.intersection(named):
+            raise InputError(f"Column {optimal!r} holds none of the choices, {listing(sorted(anywhere))}.")
+        return (choices == named).astype(float).where(choices.notna() & named.notna()).to_numpy()
     for stimulus, chosen in choices.dropna().groupby(table["stimulus"], observed=True):
         if pd.isna(best[stimulus]) is True:
             continue
-        label, options = fold(best[stimulus]), set(chosen)
+        offered = (
+            table.loc[chosen.index, list(told.offered)].stack().dropna().unique()
+            if told.offered
+            else told.options
+        )
+        label, options = fold(best[stimulus]), {*chosen, *map(fold, offered)}
         if label not in (options if len(options) > 1 else anywhere):
             raise InputError(
                 f"The optimal choice {best[stimulus]!r} is not an option of stimulus {stimulus!r}, whose "
@@ -80,8 +86,12 @@ def prepare(
     needs: tuple[str, ...] = (),
     block_size: int | None = None,
     optimal: Any = None,
+    phases: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The validated trials in order of presentation, and the columns that define a row of the result."""
+    """The validated trials in order of presentation, and the columns that define a row of the result.
+
+    With `phases`, a column ``test`` keeps test trials apart, unless the other columns already do.
+    """
     keys = list(dict.fromkeys(["subject", *names(by), *names(per)]))
     table = _validate(trials, names(by))
     table = table.iloc[presentation_order(table)].reset_index(drop=True)
@@ -90,7 +100,12 @@ def prepare(
             raise InputError(
                 f"`block_size` must be a whole number of trials, such as 40, not {block_size!r}."
             )
-        table["block"] = table.groupby(runs(table)).cumcount() // block_size + 1
+        if "block" in (restart := declared(table).restart):
+            table = declare(table, restart=[f"{c}_original" if c == "block" else c for c in restart])
+            table["block_original"] = table["block"]
+        table["block"] = table.groupby(runs(table, *{TEST} & {*table})).cumcount() // block_size + 1
+        if "trial" not in keys:  # its numbers may restart with the old blocks; the rows are in order
+            table = table.drop(columns="trial", errors="ignore")
     if optimal is not None:
         table["optimal"] = _score(table, optimal)
     remedies = {
@@ -103,6 +118,9 @@ def prepare(
         if column not in table and column in remedies:
             raise InputError(f"The trials have no column {column!r}. {remedies[column]}")
         require_known(column, table.columns, "column")
+    if phases and is_test(table).any() and table.groupby(keys, dropna=False)[TEST].nunique().max() > 1:
+        require_free(keys, ["test"])
+        table, keys = table.assign(test=is_test(table)), [*keys, "test"]
     return table, keys
 
 

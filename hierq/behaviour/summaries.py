@@ -6,6 +6,7 @@ import pandas as pd
 
 from hierq.behaviour.prepare import prepare, summarise
 from hierq.behaviour.tables import Columns
+from hierq.trials.declared import is_forced
 
 
 def total_points(trials: Any, *, by: Columns = None, start: float = 500) -> pd.DataFrame:
@@ -45,7 +46,7 @@ def reaction_times(
     block_size: int | None = None,
     optimal: Any = None,
 ) -> pd.DataFrame:
-    """Give the reaction times of answered trials, by block, trial type and optimality, in the table's unit.
+    """Give the reaction times of free choices, by block, trial type and optimality, in the table's unit.
 
     Parameters
     ----------
@@ -59,7 +60,8 @@ def reaction_times(
         time is missing, zero or negative, which are left out). A subject who made no optimal, or no
         non-optimal, response in a cell still has its row, with ``n`` 0.
     """
-    table, keys = prepare(trials, by, per, needs=("rt",), block_size=block_size, optimal=optimal)
+    table, keys = prepare(trials, by, per, needs=("rt",), block_size=block_size, optimal=optimal, phases=True)
+    table = table[~is_forced(table)]
     answered = table["choice"].notna()
     table = table[list(dict.fromkeys([*keys, "rt"]))]
     if "optimal" in keys:

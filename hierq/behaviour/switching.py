@@ -9,6 +9,7 @@ from hierq.behaviour.prepare import prepare, runs, summarise
 from hierq.behaviour.tables import Columns, in_order, require_free
 from hierq.errors import InputError
 from hierq.trials import presentation_order
+from hierq.trials.declared import is_forced, is_test
 
 
 class StayShift(NamedTuple):
@@ -32,6 +33,7 @@ def stay_shift(table: pd.DataFrame, choices: np.ndarray, outcomes: np.ndarray) -
     """Classify each trial by the last answered trial with the same stimulus in the same session.
 
     A win is a gain, or no feedback on a punishment trial. A loss is a loss, or no feedback on a reward trial.
+    Test trials are skipped. A forced trial can be a win or a loss, but is neither a stay nor a shift.
 
     Parameters
     ----------
@@ -65,11 +67,11 @@ def stay_shift(table: pd.DataFrame, choices: np.ndarray, outcomes: np.ndarray) -
         outcomes == 0, _meaning_of_zero(table)[order], (outcomes > 0).astype(np.int8) - (outcomes < 0)
     )
 
-    answered = choices >= 0
+    answered = (choices >= 0) & ~is_test(table)[order]
     latest = np.maximum.accumulate(np.where(answered, np.arange(len(table), dtype=np.int32), -1), axis=-1)
     previous = np.roll(latest, 1, axis=-1)
     previous[..., 0] = -1
-    follows = answered & (previous >= np.searchsorted(lanes, lanes))
+    follows = answered & ~is_forced(table)[order] & (previous >= np.searchsorted(lanes, lanes))
     before = np.take_along_axis(valence, previous, axis=-1) * follows
     stayed = np.take_along_axis(choices, previous, axis=-1) == choices
 
@@ -104,6 +106,7 @@ def win_stay_lose_shift(
     """
     table, keys = prepare(trials, by, per, block_size=block_size, optimal=optimal)
     require_free(keys, ("response", "rate"))
+    table = table[~is_test(table)]
     choices = pd.factorize(table["choice"])[0]
     found = stay_shift(table, choices, table["outcome"].to_numpy(dtype=float))
     responses = {

@@ -4,6 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import platformdirs
@@ -34,6 +35,14 @@ _TURI = _File(
     "d484541d3c4ba653ecb19ce402ac85ff349e1820340075bc199cc80956eca19b",
     "Turi, Mittner, Paulus & Antal 2017, Scientific Reports 7:41028. CC0.",
 )
+_TURI_TEST = _File(
+    "turi2017/placebo_tdcs_transfer.csv",
+    _TURI.url.replace("_learn.csv", "_transfer.csv"),
+    "10823c2725de6453eb60425365b63d343d727dec83a8f04d9fbf882fa3dce635",
+    _TURI.credit,
+)
+_TURI_SESSIONS = {"N": 1, "A": 2, "B": 3}
+_WORST_TO_BEST = "BDFECA"
 
 
 def mccoy2019() -> pd.DataFrame:
@@ -65,13 +74,19 @@ def mccoy2019() -> pd.DataFrame:
             "outcome": raw["Reward"],
         }
     )
-    return _finish(table, _MCCOY)
+    return _finish(table, _MCCOY, table["choice"] == "better")
 
 
-def turi2017() -> pd.DataFrame:
+def turi2017(test_phase: bool = False) -> pd.DataFrame:
     """Load the probabilistic selection task of 29 people, each in three conditions of a placebo study.
 
     The authors' file is downloaded once, or read from the folder named by ``HIERQ_DATA_DIR``.
+
+    Parameters
+    ----------
+    test_phase
+        Add the 180 test trials that followed each condition, marked in `phase`. `choice` is then the symbol, of
+        those in `option_1` and `option_2`; A to F pay on 80, 20, 70, 30, 60 and 40% of trials.
 
     Returns
     -------
@@ -88,7 +103,7 @@ def turi2017() -> pd.DataFrame:
         {
             "subject": raw["Participant"],
             "condition": raw["condition"],
-            "session": raw["condition"].map({"N": 1, "A": 2, "B": 3}),
+            "session": raw["condition"].map(_TURI_SESSIONS),
             "stimulus": raw["pair"].map({1: "AB", 2: "CD", 3: "EF"}),
             "choice": raw["ACC"].map({1: "better", 0: "worse"}),
             # Some missed trials carry a reward that was never shown.
@@ -96,14 +111,28 @@ def turi2017() -> pd.DataFrame:
             "rt": raw["RT"],
         }
     )
-    return _finish(table, _TURI)
+    if not test_phase:
+        return _finish(table, _TURI, table["choice"] == "better")
+    better, worse = table["stimulus"].str[0], table["stimulus"].str[1]
+    choice = better.where(table["choice"] == "better", worse).where(table["choice"].notna())
+    learning = table.assign(phase="learning", option_1=better, option_2=worse, choice=choice)
+    names = {"Participant": "subject", "symb1": "option_1", "symb2": "option_2", "RT": "rt"}
+    test = pd.read_csv(_fetch(_TURI_TEST)).rename(columns=names)
+    test = test.assign(phase="test", session=test["condition"].map(_TURI_SESSIONS))
+    table = pd.concat([learning, test], ignore_index=True)
+    pairs = table["option_1"] + table["option_2"]
+    best = pairs.map(lambda pair: max(pair, key=_WORST_TO_BEST.index))
+    # The learning file does not say on which side a symbol was.
+    table = table.assign(stimulus=pairs.map(lambda pair: "".join(sorted(pair))), side=None)
+    offered = ["option_1", "option_2"]
+    return _finish(table, _TURI, table["choice"] == best, offered=offered, test={"phase": "test"})
 
 
-def _finish(table: pd.DataFrame, file: _File) -> pd.DataFrame:
+def _finish(table: pd.DataFrame, file: _File, optimal: pd.Series, **options: Any) -> pd.DataFrame:
     trial = table.groupby(["subject", "session"]).cumcount() + 1
     table.insert(list(table.columns).index("stimulus"), "trial", trial)
-    table.insert(list(table.columns).index("outcome") + 1, "optimal", table["choice"] == "better")
-    trials = read_trials(table)
+    table.insert(list(table.columns).index("outcome") + 1, "optimal", optimal)
+    trials = read_trials(table, **options)
     trials.attrs["credit"] = file.credit
     return trials
 

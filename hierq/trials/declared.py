@@ -51,7 +51,12 @@ def declare(table: pd.DataFrame, **settings: Any) -> pd.DataFrame:
             table[PREFIX + name] = value
         elif PREFIX + name in table:
             del table[PREFIX + name]
-    return table
+    last = [name for name in RESERVED if name in table]
+    return (
+        table[[*table.columns.difference(last, sort=False), *last]]
+        if last and table.columns.is_unique
+        else table
+    )
 
 
 def from_format_1(table: pd.DataFrame) -> pd.DataFrame:

@@ -113,9 +113,7 @@ def validate(
     order = check_order(rows, files)
     rows.put("trial_type", trial_types(rows, answered & ~test))
     check_outcomes(rows, answered & ~test)
-    table = declare(rows.table, **rows.told._asdict())
-    last = [name for name in RESERVED if name in table]
-    rows.table = table[[*table.columns.difference(last, sort=False), *last]] if last else table
+    rows.table = declare(rows.table, **rows.told._asdict())
     return order
 
 

@@ -228,3 +228,44 @@ def test_real_people_learn(real_data, name):
     np.testing.assert_allclose(result.percent_optimal[expected.index], expected)
     rates = behaviour.win_stay_lose_shift(real_data / name, per=None).groupby("response").rate.mean()
     assert rates["win-stay"] > 1 - rates["lose-shift"]
+
+
+@pytest.fixture
+def three_options():
+    raw = pd.DataFrame(
+        {
+            "subject": "s",
+            "phase": ["learn"] * 6 + ["test"] * 2,
+            "free": [1, 0, 1, 1, 1, 1, 1, 1],
+            "choice": [1, 2, 2, 3, 1, 1, 1, 2],
+            "outcome": [0, 1, 0, 0, 1, 1, None, None],
+            "best": 1,
+            "rt": [1, 9, 1, 1, 1, 1, 2, 2],
+        }
+    )
+    return hq.read_trials(raw, options=[1, 2, 3], test={"phase": "test"}, forced={"free": 0})
+
+
+def test_forced_trials_are_not_scored_and_test_trials_stand_apart(three_options):
+    accuracy = behaviour.percent_optimal(three_options, per=None, optimal="best")
+    assert accuracy[["test", "percent_optimal", "n_scored"]].to_numpy().tolist() == [
+        [False, 60, 5],
+        [True, 50, 2],
+    ]
+    assert "test" not in behaviour.percent_optimal(three_options, per="phase", optimal=1)
+    assert behaviour.reaction_times(three_options, per=None)["mean_rt"].tolist() == [1, 2]
+    assert behaviour.total_points(three_options, start=0)["total_points"].tolist() == [3]
+
+
+def test_a_forced_win_can_be_followed_but_a_forced_shift_is_no_response(three_options):
+    found = behaviour.win_stay_lose_shift(three_options, per=None).set_index("response")
+    assert found.loc["win-stay", ["count", "opportunities"]].tolist() == [2, 2]
+    assert found.loc["lose-shift", ["count", "opportunities"]].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("block_size", [None, 1])
+def test_staying_is_not_counted_across_a_restart(block_size):
+    raw = pd.DataFrame({"subject": 1, "block": [1, 1, 2, 2], "trial": [1, 2] * 2, "choice": [1, 1, 2, 2]})
+    trials = hq.read_trials(raw.assign(outcome=1), options=[1, 2], restart="block")
+    found = behaviour.win_stay_lose_shift(trials, per=None, block_size=block_size).set_index("response")
+    assert found.loc["win-stay", ["count", "opportunities"]].tolist() == [2, 2]

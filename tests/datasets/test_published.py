@@ -5,6 +5,7 @@ import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pandas as pd
+import public_data
 import pytest
 
 from hierq.datasets import published
@@ -75,3 +76,16 @@ def test_turi(real_data, monkeypatch):
     trials = published.turi2017()
     assert trials.groupby(["subject", "session", "condition"]).size().tolist() == [360] * 29 * 3
     assert trials["choice"].isna().sum() == trials["outcome"].isna().sum() == 422
+
+
+@pytest.mark.realdata
+def test_turis_test_phase_agrees_with_the_raw_files(real_data, monkeypatch):
+    monkeypatch.setenv("HIERQ_DATA_DIR", str(real_data))
+    trials = published.turi2017(test_phase=True).sort_values(["subject", "condition"], kind="stable")
+    raw = public_data.turi(real_data).sort_values(["subject", "condition"], kind="stable")
+    for name in ("phase", "choice", "hierq_test"):
+        assert trials[name].fillna("").tolist() == raw[name].fillna("").tolist()
+    with_a = trials.query("phase == 'test' and stimulus.str.contains('A')")
+    assert with_a.groupby("condition")["optimal"].mean()[["N", "A", "B"]].tolist() == pytest.approx(
+        [0.72, 0.76, 0.79], abs=0.015
+    )

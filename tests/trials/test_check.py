@@ -6,7 +6,9 @@ from click.testing import CliRunner
 from study_files import changed, saved, study
 
 from hierq.cli import reading
-from hierq.trials import check
+from hierq.errors import DataWarning
+from hierq.trials import check, read_trials
+from hierq.trials.learning import miscoding, warn_if_miscoded
 
 
 def cohort():
@@ -81,3 +83,59 @@ def test_optional_files_and_pairs(tmp_path):
     assert run(str(saved(study(), tmp_path / "a.csv")), "--within", "GROUP") == "36 ('group',) {}\n"
     assert "NAME=VALUE" in run("--set", "a") and "twice" in run("--set", "a=1", "--set", "a=2")
     assert "none was given" in run("--miss", "9")
+
+
+def learners(n_options, seed, reverses=False):
+    """Twelve simulated Q learners, with options that are shown in random places."""
+    rng, rows = np.random.default_rng(seed), []
+    for subject in range(12):
+        q, best = np.zeros(n_options), rng.integers(n_options)
+        for trial in range(120):
+            best = (best + (reverses and trial % 30 == 0)) % n_options
+            choice = np.argmax(q / 0.2 + rng.gumbel(size=n_options))
+            outcome = int(rng.random() < (0.8 if choice == best else 0.2))
+            q[choice] += 0.4 * (outcome - q[choice])
+            rows.append((subject, choice, rng.integers(n_options), outcome, int(choice == best)))
+    return pd.DataFrame(rows, columns=["subject", "choice", "key", "outcome", "optimal"])
+
+
+@pytest.mark.parametrize(("n_options", "reverses"), [(2, False), (2, True), (4, False), (4, True)])
+def test_miscoding_is_named_and_sound_data_pass(n_options, reverses):
+    raw = learners(n_options, 100, reverses)
+
+    def found(table, *dropped):
+        return " ".join(miscoding(read_trials(table.drop(columns=list(dropped)), options=range(n_options))))
+
+    assert found(raw) == found(raw, "optimal") == ""
+    assert "'optimal' contradicts 'choice'" in found(raw.assign(choice=raw["key"]))
+    assert "at chance" in found(raw.assign(choice=raw["key"]), "optimal")
+    assert "'outcome' is probably reversed" in found(raw.assign(outcome=1 - raw["outcome"]))
+    assert "below chance" in found(raw.assign(outcome=1 - raw["outcome"]), "optimal")
+    assert "'optimal'" in found(raw.assign(optimal=1 - raw["optimal"]))
+
+
+def test_below_chance_is_told_from_chance(cases):
+    found = check(cases / "below_chance.csv")
+    assert found.flagged.index[found.flagged["flags"].str.contains("chance")].tolist() == [
+        "d0",
+        "d1",
+        "d2",
+        "d3",
+    ]
+    assert found.flagged["flags"][-4:].str.endswith("below chance").all() and not found.miscoding
+    with pytest.warns(DataWarning, match="4 of 4 subjects choose below chance"):
+        warn_if_miscoded(found.trials.query("group != 'placebo'"))
+
+
+def test_check_says_when_values_restart(cases):
+    def said(**options):
+        return str(check(cases / "new_pair_each_block.csv", columns={"stimulus": None}, **options))
+
+    assert "carry over when 'block' changes" in said() and "restart='block'" in said()
+    assert "afresh for each subject and whenever 'block' changes" in said(restart="block")
+
+
+def test_answered_trials_without_a_time_are_kept_and_counted():
+    found = check(changed(study().assign(rt=[0, -1, None, *[0.5] * 33]), 2 + 12, choice=None))
+    assert found.subjects["n_no_time"].tolist() == [3, 0, 0] and "missing time: 3" in str(found)
+    assert found.trials["choice"].count() == 35

@@ -1,9 +1,13 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
-from study_files import assert_same, changed, refusal, saved, study
+import rdata
+import scipy.io
+from study_files import assert_same, by_hand, changed, q_likelihood, refusal, saved, study
 
+import hierq as hq
 from hierq.trials import as_trials, limits, read_trials
 
 WRITERS = {
@@ -17,7 +21,28 @@ WRITERS = {
     ),
     "wrapped.json": lambda table, path: path.write_text(json.dumps({"trials": table.to_dict("records")})),
     "a.tsv": lambda table, path: table.to_csv(path, sep="\t", index=False),
+    "a.rds": lambda table, path: rdata.write_rds(path, _for_r(table)),
+    "a.RData": lambda table, path: rdata.write_rda(path, {"n": 2, "trials": _for_r(table)}),
+    "struct.mat": lambda table, path: scipy.io.savemat(path, {"results": {"trials": _for_matlab(table)}}),
+    "columns.mat": lambda table, path: scipy.io.savemat(path, _for_matlab(table)),
+    "records.mat": lambda table, path: scipy.io.savemat(
+        path, {"trials": np.rec.fromarrays(list(_for_matlab(table).values()), names=list(table))}
+    ),
 }
+
+
+def _for_r(table):
+    text = table.select_dtypes("str").columns
+    return table.astype(
+        dict.fromkeys(text, "category") | dict.fromkeys(table.columns.difference(text), float)
+    )
+
+
+def _for_matlab(table):
+    return {
+        name: column.to_numpy(object) if column.dtype == "str" else column.to_numpy(float, na_value=np.nan)
+        for name, column in table.items()
+    }
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -26,9 +51,10 @@ def test_every_format_gives_the_same_table(tmp_path, name):
     raw = changed(raw, 3, choice=None).infer_objects().astype({"choice": "Int64"})
     WRITERS[name](raw, tmp_path / name)
     assert_same(as_trials(tmp_path / name), raw.assign(choice=raw["choice"].map({1: "1", 2: "2"})))
+    assert q_likelihood(read_trials(tmp_path / name)) == by_hand(raw)
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.json", "a.csv"])
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.json", "a.csv", "a.mat", "a.rds", "a.RData"])
 @pytest.mark.parametrize("content", [b"", b"PK\3\4\0\0broken", b"[1, 2]", b"\n\n"])
 def test_a_broken_file_is_refused_by_name(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
@@ -68,6 +94,7 @@ def test_jspsych(tmp_path):
     assert set(table["subject"]) == {str(10**28)} and set(table["trial_type"]) == {"reward"}
 
 
+@pytest.mark.filterwarnings("ignore::hierq.DataWarning")
 def test_a_folder_or_glob_with_subject_and_session_in_the_names(tmp_path):
     clean = pd.concat([study(subjects=["007", "7"], seed=day).assign(session=day) for day in (9, 10)])
     for (subject, day), part in clean.groupby(["subject", "session"]):
@@ -121,7 +148,7 @@ def test_values_and_filters_go_by_the_files_own_words(tmp_path):
     assert_same(table, study(16).assign(phase="main").query("trial <= 12"))
     assert table.attrs["left_out"] == {"trial is not '1 to 12'": 12, "phase is 'practice'": 6}
     assert "'Practice'" in refusal(path, exclude={"phase": "practise"}, **options)
-    assert "No trials remain" in refusal(path, where={"trial": 99}, **options)
+    assert "No trials remain" in refusal(path, where={"phase": "practice", "trial": 9}, **options)
 
 
 def test_hbayesdm_pst(tmp_path):
@@ -194,3 +221,72 @@ def test_too_many_files(tmp_path, monkeypatch):
     for name in ("a.csv", "b.csv"):
         saved(study(), tmp_path / name)
     assert "Too many files" in refusal(tmp_path)
+
+
+def test_jspsych_goes_by_its_own_index_and_reads_back_the_same(cases, tmp_path):
+    columns = {"stimulus": "pair", "choice": "response", "outcome": "points"}
+    table = read_trials(cases / "jspsych.csv", columns=columns)
+    assert_same(read_trials(pd.read_csv(cases / "jspsych.csv").sort_values("points"), columns=columns), table)
+    table.to_parquet(tmp_path / "a.parquet")
+    for again in (table, saved(table, tmp_path / "a.csv"), tmp_path / "a.parquet"):
+        assert_same(read_trials(again), table)
+    assert len(hq.behaviour.win_stay_lose_shift(table)) == 2
+
+
+@pytest.mark.parametrize("dropped", [[], ["trial"]])
+def test_bids_runs_go_by_onset_and_values_carry_on(tmp_path, dropped):
+    clean = study(24, ["01", "02"])
+    for (subject, run), part in clean.groupby(["subject", (clean["trial"] - 1) // 12 + 9]):
+        events = part.drop(columns="subject").assign(trial=range(12), onset=np.arange(12) * 2.5, duration=1)
+        path = tmp_path / f"sub-{subject}/sub-{subject}_task-learn_run-{run}_events.tsv"
+        saved(events.drop(columns=dropped).sort_values("outcome"), path, sep="\t")
+    table = read_trials(tmp_path)
+    assert table["trial"].tolist() == clean["trial"].tolist() and q_likelihood(table) == by_hand(clean)
+    saved(events.drop(columns=dropped), path.with_name(path.name.replace("learn", "other")), sep="\t")
+    assert "task-other" in refusal(tmp_path / "sub-02")
+
+
+def test_a_variable_is_chosen_when_several_could_be_the_table(tmp_path):
+    matrix = np.array([[1, 1, 1], [1, 2, 0], [1, 2, 1.0]])
+    scipy.io.savemat(path := tmp_path / "a.mat", {"data": matrix, "practice": matrix[:2]})
+    names = ["subject", "choice", "outcome"]
+    assert "'data', 'practice'" in refusal(path, columns=names)
+    assert len(read_trials(path, columns=names, sheet="data")) == 3
+    assert "lists 2 names" in refusal(path, columns=names[:2], sheet="data")
+
+
+def test_other_programs_files_are_named_with_their_export(cases, tmp_path):
+    assert "E-Prime log" in (message := refusal(cases / "eprime_log.txt")) and "E-DataAid" in message
+    (tmp_path / "a.sav").write_bytes(b"$FL2")
+    assert "SPSS" in refusal(tmp_path / "a.sav") and "SPSS" in refusal(tmp_path)
+    wide = study().pivot(index="subject", columns="trial", values=["choice", "outcome"])
+    wide.columns = [f"{name}_{trial}" for name, trial in wide.columns]
+    assert "across the page" in refusal(saved(wide.reset_index(), tmp_path / "a.csv"))
+
+
+def test_no_file_is_left_out_unsaid(tmp_path):
+    saved(study(subjects=["1", "2", "3"]), tmp_path / "Participants 1-3.csv")
+    saved(study(subjects=["4"]), tmp_path / "more.csv")
+    assert read_trials(str(tmp_path / "*.csv"))["subject"].nunique() == 4
+    for name in ("participants.csv", "p5.dat", "p6.mat"):
+        (tmp_path / name).write_text("")
+    with pytest.warns(hq.DataWarning, match="'p5.dat', 'p6.mat', 'participants.csv'"):
+        assert read_trials(tmp_path)["subject"].nunique() == 4
+
+
+def test_what_matches_nothing_is_said():
+    raw = study(subjects=["001", "002", "003"])
+    assert "'001', '002'" in refusal(raw, exclude={"subject": [1, 2]})
+    assert "'001', '002'" in refusal(raw.assign(ID=raw["subject"]), exclude={"ID": 1})
+    assert read_trials(raw, exclude={"subject": ["001", "002"]})["subject"].unique().tolist() == ["003"]
+    for options in [
+        {"misses": -9},
+        {"values": {"outcome": {"win": 25}}},
+        {"exclude": {"trial": range(50, 60)}},
+    ]:
+        with pytest.warns(hq.DataWarning, match="no row has that"):
+            read_trials(raw, **options)
+
+
+def test_a_very_long_cell(tmp_path):
+    assert len(read_trials(saved(study(4, ["s"]).assign(image="x" * 200_000), tmp_path / "a.csv"))) == 4

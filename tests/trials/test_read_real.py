@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import public_data
 import pytest
 
 import hierq as hq
@@ -69,3 +70,8 @@ def test_both_visits_of_vrizzi(real_data):
 def test_the_bids_recipe_fits(recipe):
     fit = hq.fit(recipe("bids-pst"), "gain_loss", random_seed=1)
     assert fit.diagnostics.converged and fit.idata.posterior.sizes["subject"] == 6
+
+
+@pytest.mark.parametrize("read", public_data.READERS)
+def test_no_public_data_set_is_called_miscoded(real_data, read):
+    assert hq.check(read(real_data)).miscoding == []

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from study_files import assert_same, changed, refusal, study
+from study_files import assert_same, changed, refusal, saved, study
 
 from hierq.trials import as_trials, levels, outcome_scale, presentation_order, read_trials
 
@@ -173,8 +173,8 @@ def test_bad_input_names_cause_and_remedy(raw, options, words):
     assert all(word in message for word in words), message
 
 
-def test_a_large_table_takes_the_threaded_path_to_the_same_result():
+def test_a_large_file_is_read_in_batches_to_the_same_result(tmp_path):
     clean = pd.concat([study(400).assign(subject=lambda t, n=n: f"{n}" + t["subject"]) for n in range(90)])
     clean = read_trials(clean)
-    assert_same(read_trials(clean.sample(frac=1, random_state=0).drop(columns="trial_type")), clean)
-    assert "row 100000" in refusal(changed(clean, 100_000, outcome=250))
+    assert_same(read_trials(saved(clean.sample(frac=1, random_state=0), tmp_path / "a.csv")), clean)
+    assert "line 100002" in refusal(saved(changed(clean, 100_000, outcome=250), tmp_path / "a.csv"))
