@@ -11,7 +11,7 @@ from hierq.trials.declared import RESERVED
 from hierq.trials.headers import OPTIONAL, REQUIRED, header_key, own_name
 from hierq.trials.labels import EMPTY_OR_NONE, fold, spread
 from hierq.trials.numeric import parse, require_numbers
-from hierq.trials.rows import Rows
+from hierq.trials.rows import Rows, first_rows
 
 PST, BANDIT, GAIN_LOSS, TWO_STEP = (
     "hBayesDM pst",
@@ -118,13 +118,20 @@ def convert_two_step(rows: Rows) -> None:
 def number_events(rows: Rows, files: np.ndarray, decimal: str | None) -> None:
     """Count the trials of BIDS files through a session, by run and onset, unless `trial` already does."""
     frame = pd.DataFrame(
-        {"file": files, "run": parse(rows, "run")[0].to_numpy(float) if "run" in rows else 0.0}
+        {"run": parse(rows, "run")[0].to_numpy(float) if "run" in rows else np.zeros(len(rows))}
     )
     visit = ["subject", "session"]
-    if frame["file"].groupby(rows.cells(*visit, "run")).nunique().max() > 1:
+    if (files != files[first_rows(rows.cells(*visit, "run"))]).any():
         visit += rows.told.within  # such as a drug in the file names
-        if frame["file"].groupby(rows.cells(*visit, "run")).nunique().max() > 1:
-            return
+    first = first_rows(rows.cells(*visit, "run", "block"))
+    if (twice := files != files[first]).any():
+        row = int(twice.argmax())
+        raise InputError(
+            f"Two files hold the same subject, session and run: {rows.place(first[row])} and {rows.place(row)}. "
+            "Give a glob that picks one task, such as 'sub-*/**/*task-learn*_events.tsv'."
+        )
+    if (files != files[first_rows(rows.cells(*visit, "run"))]).any():  # each block has its own clock
+        frame["run"] = files
     if "trial" not in rows:
         frame["time"] = require_numbers(rows, "onset", np.ones(len(rows), bool), decimal).to_numpy(float)
     elif (
