@@ -16,10 +16,13 @@ from .comparison.selection import bms as bms
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
+from .learners import Choice as Choice
 from .learners import Learner as Learner
 from .learners import Parameter as Parameter
-from .learners.catalogue import learner as learner
+from .learners import State as State
+from .learners.assembly import learner as learner
 from .likelihood.evaluation import log_likelihood as log_likelihood
+from .likelihood.observing import Likelihood as Likelihood
 from .likelihood.simulation import simulate as simulate
 from .mle.grid import GridFit as GridFit
 from .mle.grid import fit_grid as fit_grid

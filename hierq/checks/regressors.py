@@ -36,21 +36,19 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
     from scipy.special import expit
 
     require_result(fit, Fit, GridFit)
-    lanes, graph = fit.lanes, fit.learner.graph
+    lanes, graph = fit.lanes, fit.learner.graph(fit.lanes.n_options)
     on_grid = isinstance(fit, GridFit)
     values = fit.values(whole_number(draws, "draws", 2))
     if isinstance(fit, GridFit):
         values = np.concatenate([fit.values(), values])
     else:
         fit.warn_unless_converged()
-    before_choice = {*graph.state, "p_b"}
+    before_choice = {*graph.group("start"), "p_a", "p_b"}
     columns: dict[str, np.ndarray] = {}
     for keep in stepper.lane_batches(4 * len(values), lanes):
-        found = stepper.run(
-            fit.learner, lanes, values, list(dict.fromkeys([*graph.state, *graph.outputs])), keep=keep
-        )
+        found = stepper.run(fit.learner, lanes, values, list(graph.reported), keep=keep)
         chose_b, logit = lanes.fields["choice"][keep] > 0, found.pop("logit")
-        if {"q_a", "q_b"} <= set(graph.state):
+        if {"q_a", "q_b"} <= set(graph.reported):
             found["q_chosen"] = np.where(chose_b, found["q_b"], found["q_a"])
             found["q_unchosen"] = np.where(chose_b, found["q_a"], found["q_b"])
         found |= {"p_b": expit(logit), "p_choice": expit(np.where(chose_b, logit, -logit))}

@@ -1,7 +1,9 @@
-"""Parameters, priors and the one learning rule."""
+"""Parameters, steps, responses, parts and the catalogue."""
 
-from hierq.learners.catalogue import learner as get_learner
+from hierq.learners.assembly import learner as get_learner
 from hierq.learners.learner import Learner
 from hierq.learners.parameters import Parameter
+from hierq.learners.responses import Choice
+from hierq.learners.step import State
 
-__all__ = ["Learner", "Parameter", "get_learner"]
+__all__ = ["Choice", "Learner", "Parameter", "State", "get_learner"]

@@ -1,98 +1,120 @@
-"""The built-in learners, and the parts that can be added to them."""
+"""The built-in learners. Each is defined here alone, with its parameters, step, equation and source."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from hierq.errors import InputError, require_known
+import pytensor.tensor as pt
+from pytensor.gradient import zero_grad
+
 from hierq.learners.learner import Learner
-from hierq.learners.parameters import Parameter, even_steps
-from hierq.learners.rule import Rule
+from hierq.learners.parameters import RATE, VALUE, Parameter, even_steps
+from hierq.learners.parts import OUTCOME, PERSEVERATION, Part, rewriting_outcomes
+from hierq.learners.step import State, Trial
 
-_RATE = Parameter(0, 1)
-_VALUE = Parameter(-1, 1)
-_WEIGHT = Parameter(grid=even_steps(-2, 2))
-_TEMPERATURE = Parameter(0, mean="Normal(-1, 1)", grid=even_steps(0, 1))
-_GAIN_LOSS = {"alpha_gain": _RATE, "alpha_loss": _RATE, "temperature": _TEMPERATURE}
-_HBAYESDM_RATE = Parameter(0, 1, sd="HalfNormal(0.2)")
+# Each name's step, and the parts that belong to it.
+LEARNERS: dict[str, tuple[Learner, tuple[Part, ...]]] = {}
+# At temperature 0, values this close count as equal.
+EQUAL_VALUES = 1e-12
 
-LEARNERS = {
-    "q": {"alpha": _RATE, "temperature": _TEMPERATURE},
-    "gain_loss": _GAIN_LOSS,
-    "r0": _GAIN_LOSS | {"r0": _VALUE},
-    "r0_inverse": _GAIN_LOSS | {"r0": _VALUE},
-    "r0_split": _GAIN_LOSS | {"r0_reward": _VALUE, "r0_punish": _VALUE},
-    "r0_perseveration": _GAIN_LOSS | {"r0": _VALUE, "perseveration": _WEIGHT},
-    "pst_gainloss_Q": {
-        "alpha_pos": _HBAYESDM_RATE,
-        "alpha_neg": _HBAYESDM_RATE,
-        "beta": Parameter(0, 10, sd="HalfNormal(0.2)"),
-    },
-}
-PARTS: dict[str, dict[str, Parameter]] = {
-    "trace": {"trace_weight": _WEIGHT, "trace_rate": _RATE},
-    "lapse": {"lapse": Parameter(0, 1, mean="Normal(-1.5, 1)")},
-    "bias": {"bias": _WEIGHT},
-    "pavlovian": {"pavlovian": _WEIGHT},
-    "initial_q": {"q0": _VALUE},
-    "forgetting": {"forgetting": _RATE},
-    "forgone": {"alpha_forgone": _RATE},
-    "outcome_rates": {},
+_VALUES = {"q": State(0, per_option=True)}
+_TEMPERATURE = {"temperature": Parameter(0, mean="Normal(-1, 1)", grid=even_steps(0, 1))}
+_TWO_RATES = {"alpha_gain": RATE, "alpha_loss": RATE}
+_SOFTMAX = "Choices follow softmax(Q / temperature)."
+_PAPERS = {
+    "Myers et al., 2013": "Myers CE, et al. (2013). Learning to obtain reward, but not avoid punishment, is "
+    "affected by presence of PTSD symptoms in male veterans: empirical data and computational model. "
+    "PLOS ONE 8(8):e72508. doi:10.1371/journal.pone.0072508",
+    "Moustafa et al., 2015": "Moustafa AA, Gluck MA, Herzallah MM, Myers CE (2015). The influence of trial "
+    "order on learning from reward vs. punishment in a probabilistic categorization task: experimental and "
+    "computational analyses. Frontiers in Behavioral Neuroscience 9:153. doi:10.3389/fnbeh.2015.00153",
 }
 
 
-def learner(
-    name: str | Learner = "r0_split",
-    *,
-    fixed: Mapping[str, float] | None = None,
-    priors: Mapping[str, Mapping[str, Any]] | None = None,
-    toward: str | None = None,
-) -> Learner:
-    """Get a built-in learner, with any added parts. Print it to see its priors.
-
-    Parameters
-    ----------
-    name : str or Learner
-        ``q``, ``gain_loss``, ``r0``, ``r0_inverse``, ``r0_split``, ``r0_perseveration`` or
-        ``pst_gainloss_Q``, followed by any of ``+trace``, ``+lapse``, ``+bias``, ``+pavlovian``,
-        ``+initial_q``, ``+forgetting``, ``+forgone`` and ``+outcome_rates``.
-    fixed : mapping of str to float, optional
-        Parameters to hold at a value.
-    priors : mapping, optional
-        Changes to priors, links and bounds; see `Learner.with_priors`.
-    toward : str, optional
-        The response that ``bias`` and ``pavlovian`` favour: a choice label, or a value of ``side``.
-
-    Returns
-    -------
-    Learner
-
-    Examples
-    --------
-    >>> list(learner("q+lapse+initial_q", fixed={"q0": 0.5}).parameters)
-    ['alpha', 'temperature', 'lapse']
-    """
-    if not isinstance(name, str | Learner):
-        raise InputError(
-            f"The learner must be a name, such as 'gain_loss', or a Learner, not a {type(name).__name__}. "
-            "Check the order of the arguments."
+def _define(
+    name: str, parameters: Mapping[str, Parameter], start: Any, *equations: str, sources: Any = ()
+) -> Callable[[Any], Any]:
+    def register(step: Any) -> Any:
+        LEARNERS[name] = (
+            Learner(name, parameters, start, step, equations=equations, sources=dict(sources)),
+            (),
         )
-    found = name if isinstance(name, Learner) else _built_in(name)
-    if toward is not None:
-        found = replace(found, toward=str(toward))
-    return found.with_priors(priors).fix(fixed)
+        return step
+
+    return register
 
 
-@cache
-def _built_in(name: str) -> Learner:
-    base, *parts = (word.strip() for word in name.split("+"))
-    require_known(base, LEARNERS, "learner")
-    for part in parts:
-        require_known(part, PARTS, "part of a learner")
-    if base == "q" and "outcome_rates" in parts:
-        raise InputError("'outcome_rates' chooses between two rates, and 'q' has one. Use 'gain_loss'.")
-    parts = [part for part in PARTS if part in parts]
-    parameters = LEARNERS[base] | {n: p for part in parts for n, p in PARTS[part].items()}
-    rule = Rule(base, frozenset(parts))
-    return Learner("+".join([base, *parts]), parameters, rule.start, rule.step)
+def _over_temperature(values: Any, trial: Trial, p: Any) -> Any:
+    """Logits that have the greedy limit at temperature 0."""
+    # Softmax ignores a shift. This one keeps every finite logit at 0 in the limit.
+    base = (
+        values[0]
+        if trial.n_options == 2
+        else zero_grad(pt.switch(trial.offered, values, -float("inf")).max())
+    )
+    gaps, equal_within = values - base, pt.switch(pt.eq(p.temperature, 0), EQUAL_VALUES, -1)
+    return pt.switch(abs(gaps) <= equal_within, 0, gaps * (1 / p.temperature))
+
+
+def _delta_rule(q: Any, trial: Trial, reward: Any, gain: Any, loss: Any) -> dict[str, Any]:
+    error = reward - q[trial.choice]
+    return {
+        "q": q[trial.choice].set(q[trial.choice] + pt.switch(error > 0, gain, loss) * error),
+        "prediction_error": error,
+    }
+
+
+@_define(
+    "q", {"alpha": RATE} | _TEMPERATURE, _VALUES,
+    "Each option's value Q starts at 0. After an outcome R, the chosen Q changes by alpha × (R − Q).", _SOFTMAX,
+    sources=_PAPERS,
+)  # fmt: skip
+def _q(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    learned = _delta_rule(state.q, trial, trial.outcome, p.alpha, p.alpha)
+    return learned | {"logit": _over_temperature(state.q, trial, p)}
+
+
+@_define(
+    "gain_loss", _TWO_RATES | _TEMPERATURE, _VALUES,
+    "Each option's value Q starts at 0. After an outcome R, the chosen Q changes by alpha_gain × (R − Q) if "
+    "that prediction error is positive, and by alpha_loss × (R − Q) otherwise.", _SOFTMAX,
+    sources=_PAPERS,
+)  # fmt: skip
+def _gain_loss(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    learned = _delta_rule(state.q, trial, trial.outcome, p.alpha_gain, p.alpha_loss)
+    return learned | {"logit": _over_temperature(state.q, trial, p)}
+
+
+def _valuing_no_feedback(words: str, names: list[str], value: Callable[[Trial, Any], Any]) -> Part:
+    step = rewriting_outcomes(
+        lambda outcome, trial, p: pt.switch(pt.eq(outcome, 0), value(trial, p), outcome)
+    )
+    return Part(OUTCOME + 1, dict.fromkeys(names, VALUE), step, f"No feedback is valued at {words}.")
+
+
+_R0 = _valuing_no_feedback("r0", ["r0"], lambda trial, p: p.r0)
+_R0_INVERSE = _valuing_no_feedback(
+    "r0 on reward trials and −r0 on punishment trials", ["r0"], lambda trial, p: p.r0 * trial.valence
+)
+_R0_SPLIT = _valuing_no_feedback(
+    "r0_reward on reward trials and r0_punish on punishment trials",
+    ["r0_reward", "r0_punish"],
+    lambda trial, p: pt.switch(trial.valence > 0, p.r0_reward, p.r0_punish),
+)
+LEARNERS |= {
+    "r0": (LEARNERS["gain_loss"][0], (_R0,)),
+    "r0_inverse": (LEARNERS["gain_loss"][0], (_R0_INVERSE,)),
+    "r0_split": (LEARNERS["gain_loss"][0], (_R0_SPLIT,)),
+    "r0_perseveration": (LEARNERS["gain_loss"][0], (_R0, PERSEVERATION)),
+}
+
+
+@_define(
+    "pst_gainloss_Q",
+    dict.fromkeys(["alpha_pos", "alpha_neg"], Parameter(0, 1, sd="HalfNormal(0.2)"))
+    | {"beta": Parameter(0, 10, sd="HalfNormal(0.2)")},
+    _VALUES,
+    "As in hBayesDM, each option's value Q starts at 0. After an outcome R, the chosen Q changes by alpha_pos × "
+    "(R − Q) if that is positive, and by alpha_neg × (R − Q) otherwise. Choices follow softmax(beta × Q).",
+)
+def _pst_gainloss_q(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    return _delta_rule(state.q, trial, trial.outcome, p.alpha_pos, p.alpha_neg) | {"logit": p.beta * state.q}

@@ -1,145 +1,202 @@
-"""A learner's step, traced once into a scalar PyTensor graph."""
+"""A learner's step, traced once into scalar nodes. Everything that runs a learner is derived from this."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace, vectorize_graph
-from pytensor.graph.traversal import ancestors
 
 from hierq.errors import InputError, listing
-from hierq.learners.program import Program, UnsupportedOpError
+from hierq.learners.lowering import lower
+from hierq.learners.parameters import Parameter
+from hierq.learners.program import FUNCTIONS, Node, apply, inputs_of, substitute, symbol
+from hierq.learners.responses import Choice
+from hierq.learners.step import General, State, Trial, as_floats
 
-FEEDBACK_FIELDS = ("choice", "outcome", "forgone")
-TRIAL_FIELDS = (*FEEDBACK_FIELDS, "forgone_shown", "valence", "target")
+if TYPE_CHECKING:
+    from hierq.learners.learner import Learner
+
+# What is not known until the person has responded.
+_LATER = ("choice", "outcome", "forgone", "time", "second_state", "second_choice", "second_side")
+_LATER += tuple(f"column:{name}" for name in (*_LATER, "outcome_unchosen", "optimal", "rt", "side"))
+
+
+def elements(name: str, shape: tuple[int, ...]) -> list[str]:
+    """What an array's elements are called: ``q_a``, ``q_b`` and so on, then ``q_aa``."""
+    letters = [
+        chr(ord("a") + k // 26 - 1) * (k > 25) + chr(ord("a") + k % 26)
+        for k in range(np.prod(shape, dtype=int))
+    ]
+    return [f"{name}_{letter}" for letter in letters] if shape else [name]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A step as written: arrays of nodes, with an input for every parameter, fixed or not.
+
+    Inputs are named ``p:alpha``, ``state:q_a``, ``noise[0]`` or after a field of the trial.
+    """
+
+    n_options: int
+    states: dict[str, State]
+    response: type[Choice]
+    arrays: dict[tuple[str, str], np.ndarray]
+
+    @classmethod
+    @pytensor.config.change_flags(floatX="float64")
+    def of(cls, learner: "Learner", n_options: int) -> "Trace":
+        """Call the learner's start and step on symbols."""
+        symbols = {
+            f"p:{name}": pt.dscalar(name) for name in (*learner.parameters, *learner.fixed, *learner.tied)
+        }
+        p, trial = SimpleNamespace(**{name[2:]: v for name, v in symbols.items()}), Trial(n_options, symbols)
+        rule = General(learner.start, learner.step)
+
+        def lowered(variables: Mapping[Any, Any]) -> dict[Any, np.ndarray]:
+            inputs = {variable: symbol(name) for name, variable in symbols.items()}
+            return dict(
+                zip(variables, lower([as_floats(v) for v in variables.values()], inputs), strict=True)
+            )
+
+        def array(name: str, shape: tuple[int, ...]) -> Any:
+            parts = [symbols.setdefault(f"state:{e}", pt.dscalar(e)) for e in elements(name, shape)]
+            return pt.stack(parts).reshape(shape) if shape else parts[0]
+
+        try:
+            states = rule.start(p)
+            start = lowered({("start", name): state.first(trial) for name, state in states.items()})
+            state = SimpleNamespace(**{name: array(name, first.shape) for (_, name), first in start.items()})
+            after = rule.step(state, trial, p)
+            response, logit = after.pop("response", Choice()), after["logit"]
+            term, divisor = response.log_probability(logit, trial)
+            groups = {
+                "after": after,
+                "argument": {
+                    f.name: v for f in fields(response) if (v := getattr(response, f.name)) is not None
+                },
+                "score": {"term": term, "divisor": divisor, "p": response.chances(logit, trial)},
+                "draw": response.draw(logit, trial, [trial._field(f"noise[{i}]") for i in (0, 1)]),
+            }
+            arrays = start | lowered(
+                {(g, name): v for g, group in groups.items() for name, v in group.items()}
+            )
+        except InputError:
+            raise
+        except (AttributeError, TypeError, ValueError, IndexError) as error:
+            raise InputError(
+                f"The learner's step failed on symbolic inputs: {error}. It must return a dict, use "
+                "pytensor.tensor functions (pt.switch, not `if`), and read only `state`, `trial` and `p`."
+            ) from error
+        shapes = {name: first.shape for (_, name), first in start.items()} | {"logit": (n_options,)}
+        for name, shape in shapes.items():
+            if (found := arrays["after", name].shape) != shape:
+                raise InputError(
+                    f"The learner's step returns {name!r} with shape {found}, not {shape}. "
+                    "Declare a value for each option as State(per_option=True)."
+                )
+        return cls(
+            n_options, {name: replace(s, value=0.0) for name, s in states.items()}, type(response), arrays
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class StepGraph:
-    """Inputs and outputs of one trial, all scalars, by name.
+    """A trace with fixed, tied and varying parameters put in. `nodes` is by group, as in the trace, and element.
 
-    `start` depends on `parameters` alone (and on ``trial["slot"]``). `outputs` holds ``logit``, each state
-    variable after the trial, and anything else that the step reports.
+    A parameter's input is on the natural scale, unless it is in `on_link` because it varies by trial.
     """
 
-    state: dict[str, Any]
-    trial: dict[str, Any]
-    parameters: dict[str, Any]
-    start: dict[str, Any]
-    outputs: dict[str, Any]
+    trace: Trace
+    parameters: dict[str, Parameter]
+    on_link: frozenset[str]
+    nodes: dict[tuple[str, str], Node]
 
     @classmethod
-    def trace(
-        cls,
-        start: Callable[..., Any],
-        step: Callable[..., Any],
-        free: Sequence[str],
-        fixed: Mapping[str, float],
-    ) -> "StepGraph":
-        """Call `start` and `step` on symbols, and check what they return."""
-        parameters = {name: pt.dscalar(name) for name in free}
-        p = SimpleNamespace(**parameters, **{name: _scalar(value) for name, value in fixed.items()})
-        trial = {name: pt.dscalar(name) for name in TRIAL_FIELDS}
-        try:
-            first = {name: _scalar(value) for name, value in start(p).items()}
-            state = {name: pt.dscalar(name) for name in first}
-            returned = step(SimpleNamespace(**state), SimpleNamespace(**trial), p)
-            outputs = {name: _scalar(value) for name, value in returned.items()}
-        except InputError:
-            raise
-        except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(
-                f"The learner's step failed on symbolic inputs: {error}. It must return a dict, use "
-                f"pytensor.tensor functions (pt.switch, not `if`), and read only its state, its parameters "
-                f"and the trial's {listing(TRIAL_FIELDS)}."
-            ) from error
-        if absent := [name for name in ("logit", *state) if name not in outputs]:
-            raise InputError(f"The learner's step does not return {listing(absent)}. Add it to the dict.")
-        if arrays := [name for name, value in (first | outputs).items() if value.ndim]:
-            raise InputError(f"The learner's {listing(arrays)} must be a scalar. Use one name per value.")
-        seen = set(ancestors([outputs["logit"]]))
-        if peeks := [name for name in FEEDBACK_FIELDS if trial[name] in seen]:
-            raise InputError(
-                f"The learner's logit depends on this trial's {listing(peeks)}, which comes after the "
-                "choice. Compute it from the state before the update."
+    def of(cls, learner: "Learner", n_options: int) -> "StepGraph":
+        """Trace the learner, and check that it predicts each response before seeing it."""
+        trace, shifted = Trace.of(learner, n_options), {}
+        for slope, (name, column) in learner.slopes.items():
+            shifted[name] = shifted.get(name, symbol(f"p:{name}")) + symbol(f"p:{slope}") * symbol(
+                f"column:{column}"
             )
-        used = set(ancestors([*first.values(), *outputs.values()]))
-        trial = {name: v for name, v in trial.items() if v in used or name == "choice"}
-        return cls(state, trial, parameters, first, outputs)
+        values = {name: learner.parameters[name].natural(x, FUNCTIONS) for name, x in shifted.items()} | {
+            **learner.fixed
+        }
+        values |= {name: values.get(other, symbol(f"p:{other}")) for name, other in learner.tied.items()}
+        flat = {
+            (group, element): n
+            for (group, name), array in trace.arrays.items()
+            for element, n in zip(elements(name, array.shape), array.flat, strict=True)
+        }
+        nodes = substitute(flat, {symbol(f"p:{name}"): value for name, value in values.items()})
+        graph = cls(trace, dict(learner.parameters), frozenset(shifted), nodes)
+        early = [
+            *graph.group("start").values(),
+            *(nodes["after", e] for e in elements("logit", (n_options,))),
+        ]
+        seen = {
+            *inputs_of(early),
+            *(set(inputs_of(graph.group("argument").values())) - {*trace.response.sees}),
+        }
+        if peeks := [name.removeprefix("column:") for name in _LATER if name in seen]:
+            raise InputError(
+                f"The learner's prediction depends on this trial's {listing(peeks)}, which comes after the "
+                "choice on every row. Compute the logit from the state before the update."
+            )
+        return graph
+
+    def group(self, name: str) -> dict[str, Node]:
+        """The nodes of ``start``, ``after``, ``argument``, ``score`` or ``draw``, by element."""
+        return {element: n for (group, element), n in self.nodes.items() if group == name}
 
     @cached_property
-    def names(self) -> dict[Any, str]:
-        """A distinct name for each input, by kind and position, so that users' names never reach code."""
-        kinds = {"s": self.state, "t": self.trial, "p": self.parameters}
-        return {v: f"{kind}{i}" for kind, group in kinds.items() for i, v in enumerate(group.values())}
-
-    @property
-    def inputs(self) -> list[Any]:
-        """State, then trial fields, then parameters."""
-        return list(self.names)
-
-    @property
-    def advance(self) -> list[Any]:
-        """The logit, then the state after the trial."""
-        return [self.outputs[name] for name in ("logit", *self.state)]
+    def reported(self) -> dict[str, Node]:
+        """What can be read off a trial: the state before it, each option's chance, and the step's other outputs."""
+        shape, after = (self.trace.n_options,), self.group("after")
+        logits = [after.pop(element) for element in elements("logit", shape)]
+        found = {element: symbol(f"state:{element}") for element in self.group("start")}
+        found |= {name: n for name, n in after.items() if name not in found}
+        found |= {element: self.nodes["score", element] for element in elements("p", shape)}
+        return found | ({"logit": logits[1] - logits[0]} if len(logits) == 2 else {})
 
     @cached_property
-    def plain(self) -> dict[str, Any] | None:
-        """The graph as JSON-ready data, or None if it holds an operation that kernels lack."""
-        program = Program(self.names)
-        try:
-            start = {name: program.lower(value) for name, value in self.start.items()}
-            outputs = {name: program.lower(value) for name, value in self.outputs.items()}
-        except UnsupportedOpError:
-            return None
-        return {"trial": list(self.trial), "nodes": program.nodes, "start": start, "outputs": outputs}
+    def fields(self) -> list[str]:
+        """The fields of a trial that are read."""
+        names = ["choice", *inputs_of(self.nodes.values())]
+        return [name for name in dict.fromkeys(names) if not name.startswith(("p:", "state:", "noise"))]
 
-    def vectorized(self, outputs: Sequence[Any], values: Sequence[Any | None]) -> list[Any]:
-        """`outputs` with arrays in place of `inputs`. None leaves an input that is not needed."""
-        replace = {old: new for old, new in zip(self.inputs, values, strict=True) if new is not None}
-        return list(vectorize_graph(list(outputs), replace))
+    @cached_property
+    def predictors(self) -> list[str]:
+        """The inputs that a trial needs even if it teaches nothing."""
+        return inputs_of([*self.group("score").values(), *self.group("start").values()])
 
-    def with_slots(self, count: int) -> "StepGraph":
-        """The step for lanes that cross `count` parameter sets: the trial's ``slot`` picks one."""
-        if count == 1:
-            return self
-        slot = pt.dscalar("slot")
-        copies = {f"{name}[{k}]": pt.dscalar() for k in range(count) for name in self.parameters}
-        picked = {}
-        for name, variable in self.parameters.items():
-            picked[variable] = copies[f"{name}[0]"]
-            for k in range(1, count):
-                picked[variable] = pt.switch(pt.eq(slot, k), copies[f"{name}[{k}]"], picked[variable])
-        start, outputs = (
-            {name: graph_replace(value, picked, strict=False) for name, value in group.items()}
-            for group in (self.start, self.outputs)
-        )
-        return StepGraph(self.state, self.trial | {"slot": slot}, copies, start, outputs)
+    def inputs_given(self, known: Mapping[Node, float]) -> set[str]:
+        """The inputs that the likelihood can depend on, where some nodes have known values."""
+        roots = {
+            key: n for key, n in self.nodes.items() if key[0] == "score" or ("start", key[1]) in self.nodes
+        }
+        return set(inputs_of(substitute(roots, known).values()))
 
     def parameters_used(self, valence: float) -> list[str]:
         """The parameters that can matter for a stimulus of one trial type."""
-        if self.plain is None or "valence" not in self.trial:
-            return list(self.parameters)
-        program = Program({**self.names, self.trial["valence"]: float(valence)})
-        used = program.inputs_of([program.lower(v) for v in (*self.advance, *self.start.values())])
-        return [name for name, variable in self.parameters.items() if self.names[variable] in used]
+        used = self.inputs_given({symbol("valence"): valence})
+        return [name for name in self.parameters if f"p:{name}" in used]
+
+    @cached_property
+    def no_feedback_parameters(self) -> list[str]:
+        """The parameters that matter only where an outcome is 0."""
+        never = {apply("eq", symbol(name), 0): 0.0 for name in ("outcome", "forgone")}
+        only = self.inputs_given({}) - self.inputs_given(never)
+        return [name for name in self.parameters if f"p:{name}" in only]
 
     @cached_property
     def choice_parameters(self) -> list[str]:
-        """The parameters that act on the logit alone and never on the state."""
-        learning = set(ancestors([*self.advance[1:], *self.start.values()]))
-        return [name for name, variable in self.parameters.items() if variable not in learning]
-
-    def logit_degree(self, parameter: str) -> int | None:
-        """1 if the logit is proportional to a parameter, and -1 if to its inverse. See `Program.degree`."""
-        program = Program(self.names)
-        return program.degree(program.lower(self.outputs["logit"]), self.names[self.parameters[parameter]])
-
-
-def _scalar(value: Any) -> Any:
-    if isinstance(value, int | float):
-        return pt.constant(float(value), dtype="float64")
-    return pt.as_tensor_variable(value).astype("float64")
+        """The parameters that act on the response alone and never on the state."""
+        learning = inputs_of(
+            self.nodes[g, element] for element in self.group("start") for g in ("start", "after")
+        )
+        return [name for name in self.parameters if f"p:{name}" not in learning]

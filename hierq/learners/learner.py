@@ -1,9 +1,9 @@
 """The description of a learner: parameters, a starting state and a step."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -30,19 +30,25 @@ class Learner(Result):
     parameters : mapping of str to Parameter or (lower, upper)
         The free parameters.
     start : mapping or callable
-        Each state variable's value before a stimulus is first seen, or a function of the parameters that
-        returns them.
+        Each state variable's first value, or its `State`; or a function of the parameters that returns them.
     step : callable
-        ``step(state, trial, p)`` describes one trial of one stimulus with `pytensor.tensor` functions. It
-        returns a dict with ``logit``, the log odds of choosing option B, and each state variable after the
-        feedback. Further entries, such as a prediction error, become regressors. `trial` has ``choice``
-        (1 for B, 0 for A), ``outcome`` and ``forgone`` (scaled), ``forgone_shown`` (1 or 0), ``valence``
-        (+1 on reward trials, -1 on punishment trials) and ``target`` (+1 if B is the response named by
-        `toward`, -1 if A is).
+        ``step(state, trial, p)`` describes one trial with `pytensor.tensor` functions. It returns a dict with
+        ``logit`` (one for each option or, with two, the log odds of option B), each state variable after the
+        feedback and, optionally, a ``response`` such as `Choice`. Further entries, such as a prediction error,
+        become regressors. `trial` has ``choice`` (the chosen option's place: 0 for A, 1 for B), ``outcome``
+        (scaled), any numeric column, and the other fields that the manual lists.
     fixed : mapping of str to float, optional
         Parameters held at a value.
     toward : str, optional
-        The choice label, or value of the ``side`` column, that ``trial.target`` points to.
+        The choice label, or value of the ``side`` column, that ``trial.toward`` marks.
+    tied : mapping of str to str, optional
+        Parameters that take the value of another.
+    slopes : mapping, optional
+        What `varying` has added.
+    equations : sequence of str, optional
+        Sentences that define the learner, for the report's methods.
+    sources : mapping of str to str, optional
+        From a citation to its full reference, for the same.
 
     Examples
     --------
@@ -57,6 +63,10 @@ class Learner(Result):
     step: Callable[..., Mapping[str, Any]]
     fixed: Mapping[str, float] = field(default_factory=dict)
     toward: str | None = None
+    tied: Mapping[str, str] = field(default_factory=dict)
+    slopes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    equations: Sequence[str] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.parameters:
@@ -69,11 +79,9 @@ class Learner(Result):
         tidy = {n: p if isinstance(p, Parameter) else Parameter(*p) for n, p in self.parameters.items()}
         object.__setattr__(self, "parameters", tidy)
 
-    @cached_property
-    def graph(self) -> StepGraph:
-        """The traced step."""
-        start = self.start if callable(self.start) else lambda _: self.start
-        return StepGraph.trace(start, self.step, list(self.parameters), self.fixed)
+    def graph(self, n_options: int = 2) -> StepGraph:
+        """The step, traced for this many options."""
+        return _traced(self, n_options)
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -95,6 +103,33 @@ class Learner(Result):
         return replace(
             self, parameters=free, fixed={**self.fixed, **{n: float(v) for n, v in values.items()}}
         )
+
+    def tie(self, names: Mapping[str, str] | None) -> "Learner":
+        """A copy in which each parameter named as a key takes the value of the one that it maps to."""
+        if not names:
+            return self
+        if not isinstance(names, Mapping):
+            raise InputError(
+                "tied= maps a parameter to the one that it follows, such as {'alpha_loss': 'alpha_gain'}."
+            )
+        free = {name: p for name, p in self.parameters.items() if name not in names}
+        for name, other in names.items():
+            require_known(name, self.parameters, f"parameter of {self.name!r} to tie")
+            require_known(other, free, f"free parameter to tie {name} to:")
+            if (
+                free[other].lower < self.parameters[name].lower
+                or free[other].upper > self.parameters[name].upper
+            ):
+                raise InputError(f"{other} can leave the bounds of {name}. Tie parameters of one kind.")
+        return replace(
+            self, parameters=free, tied={n: names.get(o, o) for n, o in {**self.tied, **names}.items()}
+        )
+
+    def varying(self, parameter: str, column: str, name: str, prior: Parameter) -> "Learner":
+        """A copy in which `parameter` is link(x + slope * `column`) on each trial, with a new slope called `name`."""
+        require_known(parameter, self.parameters, f"free parameter of {self.name!r}:")
+        slopes = {**self.slopes, name: (parameter, column)}
+        return replace(self, parameters={**self.parameters, name: prior}, slopes=slopes)
 
     def with_priors(self, priors: Mapping[str, Mapping[str, Any]] | None) -> "Learner":
         """A copy with other priors, links or bounds.
@@ -135,5 +170,10 @@ class Learner(Result):
             )
 
     def _sections(self) -> list[str | pd.DataFrame]:
-        held = ", ".join(f"{name} = {value:g}" for name, value in self.fixed.items())
-        return [f"Learner {self.name}" + (f", with {held}" if held else ""), self.priors]
+        held = ", ".join(
+            f"{n} = {v}" for n, v in {**{n: f"{v:g}" for n, v in self.fixed.items()}, **self.tied}.items()
+        )
+        return [f"Learner {self.name}" + (f", with {held}" if held else ""), *self.equations, self.priors]
+
+
+_traced = lru_cache(maxsize=64)(StepGraph.of)

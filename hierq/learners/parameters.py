@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from hierq.errors import InputError, require_known
 from hierq.learners.priors import Prior
 
 _GRID_POINTS = 21
+_NUMPY = SimpleNamespace(
+    exp=np.exp, log=np.log, erfc=special.erfc, erfcinv=special.erfcinv, sigmoid=special.expit
+)
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,8 @@ class Parameter:
 
     def natural(self, x: Any, library: Any = None) -> Any:
         """Map link-scale values into the bounds, with NumPy or with `library` (``pytensor.tensor``)."""
-        exp, erfc, sigmoid = (
-            (library.exp, library.erfc, library.sigmoid) if library else (np.exp, special.erfc, special.expit)
-        )
+        library = library or _NUMPY
+        exp, erfc, sigmoid = library.exp, library.erfc, library.sigmoid
         if self.link == "identity":
             return x
         if self.link == "log":
@@ -83,14 +86,15 @@ class Parameter:
         share = sigmoid(x) if self.link == "logit" else 0.5 * erfc(x * -math.sqrt(0.5))
         return self.lower + (self.upper - self.lower) * share
 
-    def linked(self, value: Any) -> Any:
+    def linked(self, value: Any, library: Any = None) -> Any:
         """Map natural values to the link scale: the inverse of `natural`."""
+        log, erfcinv = (library or _NUMPY).log, (library or _NUMPY).erfcinv
         if self.link == "identity":
             return value
         if self.link == "log":
-            return np.log(value - self.lower) if math.isfinite(self.lower) else -np.log(self.upper - value)
+            return log(value - self.lower) if math.isfinite(self.lower) else -log(self.upper - value)
         share = (value - self.lower) / (self.upper - self.lower)
-        return special.logit(share) if self.link == "logit" else special.ndtri(share)
+        return log(share) - log(1 - share) if self.link == "logit" else -math.sqrt(2) * erfcinv(2 * share)
 
     def natural_mean(self, mu: Any, sd: Any) -> Any:
         """The natural-scale mean of a population that is Normal(`mu`, `sd`) on the link scale."""
@@ -119,3 +123,9 @@ class Parameter:
 def even_steps(first: float, last: float) -> tuple[float, ...]:
     """21 evenly spaced values, rounded so that 0 and 0.15 are exactly what users would type."""
     return tuple((np.linspace(first, last, _GRID_POINTS).round(12) + 0.0).tolist())
+
+
+RATE = Parameter(0, 1)
+VALUE = Parameter(-1, 1)
+# A weight on the logit has no natural scale, and people differ by 3 or more in real data.
+WEIGHT = Parameter(mean="Normal(0, 3)", sd="HalfNormal(3)", within_sd="HalfNormal(1)", grid=even_steps(-2, 2))

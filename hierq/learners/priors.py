@@ -27,7 +27,7 @@ FAMILIES = REAL_FAMILIES | POSITIVE_FAMILIES
 
 @dataclass(frozen=True)
 class Prior:
-    """One prior distribution. Users write it as text, such as ``"Normal(0, 1)"``."""
+    """One prior distribution. Users write it as text, such as ``"Normal(0, 1)"`` or ``"Normal(mu=0, sigma=1)"``."""
 
     family: str
     values: tuple[float, ...]
@@ -46,10 +46,12 @@ class Prior:
         else:
             require_known(family, REAL_FAMILIES, "prior for a mean or effect")
         names = FAMILIES[family]
-        usage = f"Write {family}({', '.join(names)}) with finite numbers in that order and a positive scale."
+        usage = f"Write {family}({', '.join(names)}), in order or by name, with finite numbers and a positive scale."
+        words = [word.rpartition("=") for word in match[2].split(",")]
+        given = {key.strip() or name: text for (key, _, text), name in zip(words, names, strict=False)}
         try:
-            values = tuple(float(value) for value in match[2].split(","))
-        except ValueError:
+            values = tuple(float(given[name]) for name in names) if len(words) == len(names) else ()
+        except (KeyError, ValueError):
             values = ()
         location = "alpha" if family == "Cauchy" else "mu"
         if len(values) != len(names) or not all(

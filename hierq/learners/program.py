@@ -1,139 +1,229 @@
-"""A scalar PyTensor graph flattened to plain data: what kernels are generated from, and what is saved."""
+"""Scalar arithmetic as a graph of plain nodes: what kernels are printed from, and what is saved.
 
-import operator
-from collections.abc import Iterable, Mapping
+Equal nodes are one object, and arithmetic on constants is folded away. NumPy arrays of nodes stand for vectors.
+"""
+
+import math
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial, reduce
+from types import SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
+import numpy as np
+import pytensor.scalar
 import pytensor.tensor as pt
-from pytensor.graph.basic import Constant
-from pytensor.tensor.elemwise import Elemwise
 
-# Scalar op -> its function in pytensor.tensor. `engine.codegen` has a spelling for each.
-_OPERATIONS = {
-    "Add": "add", "Sub": "sub", "Mul": "mul", "TrueDiv": "true_div", "Neg": "neg", "Abs": "abs",
-    "Sqr": "sqr", "Sqrt": "sqrt", "Pow": "pow", "Reciprocal": "reciprocal", "Sign": "sign",
-    "Exp": "exp", "Expm1": "expm1", "Log": "log", "Log1p": "log1p", "Tanh": "tanh",
-    "Sigmoid": "sigmoid", "Softplus": "softplus", "Erf": "erf", "Erfc": "erfc",
-    "Maximum": "maximum", "Minimum": "minimum", "Clip": "clip", "Switch": "switch",
-    "GT": "gt", "GE": "ge", "LT": "lt", "LE": "le", "EQ": "eq", "NEQ": "neq",
-    "AND": "and_", "OR": "or_", "Invert": "invert",
-}  # fmt: skip
-_FOLDED = {
-    name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "gt", "ge", "lt", "le", "eq")
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    return lambda *operands: apply(name, *(operands[::-1] if reflected else operands))
+
+
+class Node:
+    """An ``input`` or a ``constant``, with a `value`, or an operation on the nodes in `arguments`."""
+
+    __slots__ = ("__weakref__", "arguments", "operation", "value")
+    operation: str
+    arguments: tuple["Node", ...]
+    value: Any
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("true_div"), _operator("true_div", True)
+    __gt__, __lt__, __neg__, __abs__ = _operator("gt"), _operator("lt"), _operator("neg"), _operator("abs")
+
+
+_nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()
+
+
+def node(operation: str, arguments: Sequence[Node] = (), value: Any = None) -> Node:
+    """The one node with these contents."""
+    new = Node()
+    new.operation, new.arguments, new.value = operation, tuple(arguments), value
+    return _nodes.setdefault((operation, *map(id, arguments), repr(value)), new)
+
+
+def symbol(name: str) -> Node:
+    """The input of this name."""
+    return node("input", value=name)
+
+
+def as_node(value: Any) -> Node:
+    """A number as a constant."""
+    return value if isinstance(value, Node) else node("constant", value=float(value) + 0.0)
+
+
+def apply(operation: str, *operands: Any) -> Node:
+    """An operation of `PRIMITIVE` or `DERIVED` on nodes or numbers."""
+    arguments = [as_node(operand) for operand in operands]
+    if operation in DERIVED:
+        return DERIVED[operation](*arguments)
+    values = [a.value if a.operation == "constant" else None for a in arguments]
+    if None not in values and operation != "stop":
+        with np.errstate(all="ignore"):
+            return as_node(getattr(pytensor.scalar, operation).impl(*map(np.float64, values)))
+    if operation == "switch" and (values[0] is not None or arguments[1] is arguments[2]):
+        return arguments[1] if values[0] else arguments[2]
+    if (operation == "mul" and 0 in values) or (operation == "sub" and arguments[0] is arguments[1]):
+        return as_node(0)
+    if (neutral := {"add": 0, "mul": 1}.get(operation, "none")) in values:
+        return arguments[1 - values.index(neutral)]
+    if (operation, values[-1]) in (("sub", 0), ("true_div", 1)) or (
+        operation == "stop" and None not in values
+    ):
+        return arguments[0]
+    if operation == "pow" and values[1] in (1, 2, 3, 4):
+        return math.prod([arguments[0]] * int(values[1]), start=as_node(1))
+    return node(operation, arguments)
+
+
+def switch(condition: Any, yes: Any, no: Any) -> Node:
+    """`yes` where `condition` is not 0, else `no`."""
+    return apply("switch", condition, yes, no)
+
+
+def pick(place: Node, among: Sequence[Any]) -> Node:
+    """``among[place]``; the first if `place` is out of range."""
+    return reduce(
+        lambda rest, k: switch(apply("eq", place, k), among[k], rest), range(1, len(among)), among[0]
+    )
+
+
+def _none(*_: Node) -> tuple[Any, ...]:
+    return 0, 0
+
+
+# Each has the name of its function in pytensor.tensor, and a rule from (adjoint, result, *arguments) to the
+# arguments' adjoints. `stop` is the identity without a derivative.
+PRIMITIVE: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "add": lambda g, y, a, b: (g, g),
+    "sub": lambda g, y, a, b: (g, -g),
+    "mul": lambda g, y, a, b: (g * b, g * a),
+    "true_div": lambda g, y, a, b: (g / b, -(g / b * y)),
+    "neg": lambda g, y, a: (-g,),
+    "abs": lambda g, y, a: (g * apply("sign", a),),
+    "sqrt": lambda g, y, a: (0.5 * g / y,),
+    "exp": lambda g, y, a: (g * y,),
+    "expm1": lambda g, y, a: (g * (y + 1),),
+    "log": lambda g, y, a: (g / a,),
+    "log1p": lambda g, y, a: (g / (1 + a),),
+    "erfc": lambda g, y, a: (g * (apply("exp", -(a * a)) * (-2 / math.sqrt(math.pi))),),
+    "sigmoid": lambda g, y, a: (g * y * (1 - y),),
+    "pow": lambda g, y, a, b: (g * b * apply("pow", a, b - 1), g * switch(a, y * apply("log", a), 0)),
+    "switch": lambda g, y, c, a, b: (0, switch(c, g, 0), switch(c, 0, g)),
+    **dict.fromkeys(["gt", "ge", "eq", "neq", "stop"], _none),
+}
+DERIVED: dict[str, Callable[..., Node]] = {
+    "lt": lambda a, b: b > a,
+    "le": lambda a, b: apply("ge", b, a),
+    "sqr": lambda a: a * a,
+    "reciprocal": lambda a: 1 / a,
+    "sign": lambda a: (a > 0) - (a < 0),
+    "tanh": lambda a: 2 * apply("sigmoid", 2 * a) - 1,
+    "softplus": lambda a: switch(a > 0, a, 0) + apply("log1p", apply("exp", switch(a > 0, -a, a))),
+    "erf": lambda a: 1 - apply("erfc", a),
+    "maximum": lambda a, b: switch(a > b, a, b),
+    "minimum": lambda a, b: switch(a < b, a, b),
+    "clip": lambda a, low, high: switch(a < low, low, switch(a > high, high, a)),
+    "and_": lambda a, b: a * b,
+    "or_": lambda a, b: switch(a, 1, b),
+    "invert": lambda a: apply("eq", a, 0),
 }
 
 
-class UnsupportedOpError(Exception):
-    """The graph holds an operation that has no place in a program."""
+# What `Parameter.natural` takes as its library.
+FUNCTIONS = SimpleNamespace(**{name: partial(apply, name) for name in PRIMITIVE})
 
 
-class Program:
-    """Nodes in running order: ``("input", name)``, ``("constant", value)`` or ``(operation, *nodes)``.
-
-    Equal nodes are stored once, and arithmetic on 0 and 1 is folded away.
-
-    Parameters
-    ----------
-    inputs : mapping
-        Each input variable's name, or a number to put in its place.
-    """
-
-    def __init__(self, inputs: Mapping[Any, str | float]) -> None:
-        self.nodes: list[tuple[Any, ...]] = []
-        self._positions: dict[tuple[Any, ...], int] = {}
-        self._lowered = {
-            variable: self._add("input" if isinstance(name, str) else "constant", name)
-            for variable, name in inputs.items()
-        }
-
-    def lower(self, variable: Any) -> int:
-        """Add what `variable` needs and return its node."""
-        if variable not in self._lowered:
-            self._lowered[variable] = self._lower(variable)
-        return self._lowered[variable]
-
-    def inputs_of(self, roots: Iterable[int]) -> set[str]:
-        """The names of the inputs that `roots` depend on."""
-        needed, names = set(roots), set()
-        for position in range(len(self.nodes) - 1, -1, -1):
-            operation, *arguments = self.nodes[position]
-            if position in needed and operation == "input":
-                names.add(arguments[0])
-            elif position in needed and operation != "constant":
-                needed.update(arguments)
-        return names
-
-    def degree(self, root: int, name: str) -> int | None:
-        """The k for which scaling an input by any c > 0 scales `root` by c ** k; None if the nodes show none."""
-        found: list[Any] = []
-        for operation, *arguments in self.nodes[: root + 1]:
-            if operation in ("input", "constant"):
-                found.append(int(arguments[0] == name))
-                continue
-            degrees = [found[a] for a in arguments]
-            # Zero has every degree.
-            not_zero = {found[a] for a in arguments[-2:] if self.nodes[a] != ("constant", 0.0)}
-            if None in degrees:
-                found.append(None)
-            elif operation in ("mul", "true_div"):
-                found.append(degrees[0] + degrees[1] * (1 if operation == "mul" else -1))
-            elif operation == "switch" and degrees[0] == 0 and len(not_zero) == 1:
-                found.append(not_zero.pop())
-            else:
-                found.append(0 if not any(degrees) or (operation == "eq" and len(not_zero) == 1) else None)
-        return found[root]
-
-    def _lower(self, variable: Any) -> int:
-        if isinstance(variable, Constant) and variable.ndim == 0:
-            return self._add("constant", float(variable.data))
-        if variable.owner is None or not isinstance(variable.owner.op, Elemwise):
-            raise UnsupportedOpError(str(variable))
-        kind, inputs = type(variable.owner.op.scalar_op).__name__, variable.owner.inputs
-        if kind in ("Second", "Identity") or (kind == "Cast" and variable.dtype.startswith("float")):
-            return self.lower(inputs[-1])
-        if kind not in _OPERATIONS or (kind in ("AND", "OR", "Invert") and variable.dtype != "bool"):
-            raise UnsupportedOpError(kind)
-        first, *rest = map(self.lower, inputs)
-        if kind not in ("Add", "Mul"):
-            return self._fold(_OPERATIONS[kind], first, *rest)
-        for other in rest:
-            first = self._fold(_OPERATIONS[kind], first, other)
-        return first
-
-    def _fold(self, operation: str, *arguments: int) -> int:
-        values = [self.nodes[a][1] if self.nodes[a][0] == "constant" else None for a in arguments]
-        if operation in _FOLDED and None not in values:
-            return self._add("constant", float(_FOLDED[operation](*values)))
-        if operation == "switch" and (values[0] is not None or arguments[1] == arguments[2]):
-            return arguments[1] if values[0] else arguments[2]
-        if operation == "mul" and 0 in values:
-            return self._add("constant", 0.0)
-        neutral = {"add": 0.0, "mul": 1.0}.get(operation)
-        if neutral is not None and neutral in values:
-            return arguments[1 - values.index(neutral)]
-        return self._add(operation, *arguments)
-
-    def _add(self, *node: Any) -> int:
-        if node not in self._positions:
-            self._positions[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._positions[node]
+def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """What `roots` need, arguments first, without looking behind the nodes in `known`."""
+    done: dict[Node, None] = {}
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        current, ready = stack.pop()
+        if ready or current in known:
+            done[current] = None
+        elif current not in done:
+            stack += [(current, True), *((a, False) for a in reversed(current.arguments))]
+    return list(done)
 
 
-def rebuild(nodes: Iterable[Iterable[Any]], inputs: Mapping[str, Any]) -> list[Any]:
-    """Turn nodes back into PyTensor variables. Only the arithmetic named above can be built."""
-    built: list[Any] = []
-    for operation, *arguments in nodes:
-        if operation == "input":
-            built.append(inputs[arguments[0]])
-        elif operation == "constant":
-            built.append(pt.constant(float(arguments[0]), dtype="float64"))
-        elif operation in _OPERATIONS.values():
-            operands = [built[a] for a in arguments]
-            # A program does not tell truth values from 0 and 1; PyTensor does.
-            if operation in ("and_", "or_", "invert"):
-                operands = [pt.neq(operand, 0) for operand in operands]
-            built.append(getattr(pt, operation)(*operands).astype("float64"))
+def inputs_of(roots: Iterable[Node]) -> list[str]:
+    """The names of the inputs that `roots` depend on."""
+    return [n.value for n in ordered(roots) if n.operation == "input"]
+
+
+def following(roots: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """`sources`, and the nodes up to `roots` that depend on them."""
+    found = set(sources)
+    for current in ordered(roots):
+        if found.intersection(current.arguments):
+            found.add(current)
+    return found
+
+
+def frontier(roots: Sequence[Node], moving: Container[Node]) -> list[Node]:
+    """The largest parts of `roots`, constants aside, that are not `moving`."""
+    parts = [*roots, *(a for n in ordered(roots) if n in moving for a in n.arguments)]
+    return [n for n in dict.fromkeys(parts) if n not in moving and n.operation != "constant"]
+
+
+def substitute[K](roots: Mapping[K, Node], replacements: Mapping[Node, Any]) -> dict[K, Node]:
+    """`roots` with other nodes, or numbers, in the place of some nodes."""
+    new = {old: as_node(value) for old, value in replacements.items()}
+    for n in ordered(roots.values(), replacements):
+        if n not in new:
+            arguments = [new[a] for a in n.arguments]
+            plain = n.operation in PRIMITIVE
+            new[n] = apply(n.operation, *arguments) if plain else node(n.operation, arguments, n.value)
+    return {name: new[root] for name, root in roots.items()}
+
+
+def sweep(seeds: Iterable[tuple[Node, Any]], leaves: Sequence[Node]) -> list[Node]:
+    """The adjoints of `leaves`, by a reverse sweep from (node, its adjoint) pairs."""
+    adjoints: dict[Node, Node] = {}
+    for root, seed in seeds:
+        adjoints[root] = adjoints.get(root, 0) + as_node(seed)
+    active, ends, zero = following(adjoints, leaves), set(leaves), as_node(0)
+    for n in reversed(ordered(adjoints, ends)):
+        if n in active and n not in ends and (g := adjoints.get(n, zero)) is not zero:
+            rule = n.value.adjoints if n.operation == "call" else PRIMITIVE[n.operation]
+            for argument, part in zip(n.arguments, rule(g, n, *n.arguments), strict=False):
+                adjoints[argument] = adjoints.get(argument, zero) + part
+    return [adjoints.get(leaf, zero) for leaf in leaves]
+
+
+def flatten(roots: Iterable[Node]) -> tuple[list[list[Any]], dict[Node, int]]:
+    """Rows of ``[operation, *earlier rows]`` or ``[input or constant, value]``, and each node's row."""
+    rows = {n: row for row, n in enumerate(ordered(roots))}
+    return [[n.operation, *(rows[a] for a in n.arguments), *[n.value][n.value is None :]] for n in rows], rows
+
+
+def unflatten(rows: Iterable[Sequence[Any]]) -> list[Node]:
+    """The node of each row. Only the arithmetic named above can be built; any other is a KeyError."""
+    built: list[Node] = []
+    for operation, *rest in rows:
+        if operation in ("input", "constant"):
+            built.append(symbol(rest[0]) if operation == "input" else as_node(rest[0]))
+        elif operation in PRIMITIVE | DERIVED:
+            built.append(apply(operation, *(built[row] for row in rest)))
         else:
-            raise UnsupportedOpError(str(operation))
+            raise KeyError(operation)
     return built
+
+
+def to_pytensor(roots: Sequence[Node], read: Callable[[str], Any]) -> list[Any]:
+    """`roots` as elementwise PyTensor variables. `read` gives the variable for an input's name."""
+    built: dict[Node, Any] = {}
+    for n in ordered(roots):
+        arguments = [built[a] for a in n.arguments]
+        if n.operation == "input":
+            value = read(n.value)
+        elif n.operation == "constant":
+            value = pt.constant(n.value, dtype="float64")
+        elif n.operation == "stop":
+            value = pytensor.gradient.zero_grad(*arguments)
+        else:
+            value = (n.value.on if n.operation == "call" else getattr(pt, n.operation))(*arguments)
+        built[n] = value.astype("float64")
+    return [built[root] for root in roots]

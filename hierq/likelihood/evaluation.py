@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, listing
+from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner, get_learner
 from hierq.likelihood import stepper
 from hierq.likelihood.lanes import Lanes, Window, encode
@@ -67,6 +67,9 @@ def log_likelihood(
 def parameter_values(parameters: Any, learner: Learner, lanes: Lanes) -> np.ndarray:
     """Users' parameter values as a (unit, parameter) array. Subject 7 matches subject "7"."""
     if not isinstance(parameters, pd.DataFrame):
+        for name, value in dict(parameters).items():
+            if learner.fixed.get(name) != value or np.ndim(value):
+                require_known(name, learner.parameters, f"free parameter of {learner.name!r}:")
         parameters = pd.DataFrame(dict(parameters), index=lanes.units)
     if keys := [name for name in lanes.units.names if name in parameters.columns]:
         parameters = parameters.set_index(keys) if "subject" in keys else parameters

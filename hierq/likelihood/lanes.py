@@ -1,9 +1,9 @@
-"""Trials sorted into lanes. Stimuli do not interact, so each (subject, session, stimulus) runs alone."""
+"""Trials sorted into lanes. A lane's trials share state, and lanes run apart."""
 
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,16 @@ import pandas as pd
 
 from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner
-from hierq.likelihood.fields import option_labels, trial_fields
+from hierq.learners.description import has_step
+from hierq.likelihood.fields import Options, trial_fields
+from hierq.likelihood.sharing import holders, lanes_of, scope, slot_fields
 from hierq.trials import levels, outcome_scale, presentation_order
-from hierq.trials.declared import declared
+from hierq.trials.declared import declared, is_forced, is_test
 from hierq.trials.headers import find_column
 from hierq.trials.runs import restarting
 
 Window = str | tuple[int, int] | None
-# Carrying Q across levels differentiates by every level's parameters at once.
-MAX_CARRIED_LEVELS = 8
+MAX_OPTIONS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +49,33 @@ class Lanes:
     options: np.ndarray
     fields: dict[str, np.ndarray]
 
-    @cached_property
-    def sign(self) -> np.ndarray:
-        """+1 where B was chosen, -1 where A was, and 0 for trials outside the likelihood."""
-        return (2 * self.fields["choice"] - 1) * (self.answered & self.in_window)
+    @property
+    def n_options(self) -> int:
+        """How many options a trial has room for."""
+        return self.options.shape[1]
+
+    @property
+    def by_option(self) -> bool:
+        """Whether values belong to options, in any pairing, rather than to the options of each stimulus."""
+        return bool(declared(self.table).offered)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the table that the step reads by name."""
+        return [name.removeprefix("column:") for name in self.fields if name.startswith("column:")]
+
+    def field(self, name: str) -> np.ndarray:
+        """The values of one of a program's inputs."""
+        return self.scored.astype(float) if name == "scored" else self.fields[name]
+
+    def matrix(self, names: Sequence[str], at: np.ndarray | slice) -> np.ndarray:
+        """The named fields of trials `at`, along a new second axis."""
+        return np.stack([self.field(name)[at] for name in names or ["choice"]], axis=1)
 
     @cached_property
     def scored(self) -> np.ndarray:
         """Which trials are in the likelihood."""
-        return self.sign != 0
+        return self.answered & self.in_window & ~is_forced(self.table)[self.rows]
 
     @cached_property
     def choice(self) -> np.ndarray:
@@ -76,7 +95,7 @@ class Lanes:
     @cached_property
     def observed(self) -> np.ndarray:
         """The trials in the likelihood, in the table's order."""
-        counted = np.flatnonzero(self.sign)
+        counted = np.flatnonzero(self.scored)
         return counted[np.argsort(self.rows[counted])]
 
     @cached_property
@@ -109,6 +128,38 @@ class Lanes:
         rank = np.argsort(presentation_order(self.table))[self.rows[at]]
         hashes = pd.util.hash_pandas_object(described.round(9), index=False).to_numpy()
         return hashlib.sha256(hashes[np.argsort(rank)].tobytes()).hexdigest()
+
+    def apart(self) -> "Lanes":
+        """Lanes that each unit owns alone. Where values carry over, it gets its own unscored copy of their history."""
+        if not self.carried:
+            return self
+        units = np.arange(len(self.units))
+        edges = np.searchsorted(self.owner, [self.owner_of_unit, self.owner_of_unit + 1]).T
+        at = np.concatenate([np.arange(*edge) for edge in edges])
+        unit = np.repeat(units, edges[:, 1] - edges[:, 0])
+        own, lane = self.in_window[at] & (self.unit[at] == unit), unit * len(self.lane) + self.lane[at]
+        kept = _up_to_last(np.arange(len(at)), lane, own)
+        at, unit = at[kept], unit[kept]
+        taken = {name: getattr(self, name)[at] for name in ("rows", "answered", "options")}
+        fields = {name: values[at] for name, values in self.fields.items()} | {"level": np.zeros(len(at))}
+        lane = np.unique(lane[kept], return_inverse=True)[1]
+        return replace(
+            self,
+            slots=units[:, None],
+            lane=lane,
+            unit=unit,
+            owner=unit,
+            in_window=own[kept],
+            fields=fields,
+            **taken,
+        )
+
+    def side_by_side(
+        self, first: np.ndarray, length: np.ndarray, time: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each lane's trial at `time`, and whether it has one. Padding repeats its first, which reads no state."""
+        real = time < length
+        return np.flatnonzero(self.answered)[first + time * real], real
 
     def longest_first(self, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The kept trials, and each lane's first position among them and length, longest lane first."""
@@ -159,31 +210,41 @@ def encode(
     units = (
         pd.MultiIndex.from_frame(labels) if within else pd.Index(labels["subject"].tolist(), name="subject")
     )
-    restarts = restarting(table, carry_over)
-    lane = codes(table, ["subject", *restarts, "stimulus"])
-    crosses = pd.Series(unit).groupby(lane).nunique().max() > 1
+    restarts, options, scale = restarting(table, carry_over), Options(table), outcome_scale(table)
+    if (n_options := options.codes.shape[1]) > MAX_OPTIONS:
+        raise InputError(
+            f"{n_options:,} options on a trial are too large a state to unroll; the limit is {MAX_OPTIONS}. "
+            "If each trial shows only some of them, name those in offered=."
+        )
+    order, told = presentation_order(table), declared(table)
+    session = ["session"] if "session" in table else []
+    inside = _window(table, order, ["subject", *session, *told.within], window)
+    if not (options.answered & inside & ~is_forced(table)).any():
+        raise InputError("No answered trial is left to fit. Check the window and the choice column.")
+    rows = order if carry_over is not False else order[inside[order]]
+
+    states = learner.graph(n_options).trace.states.values() if has_step(learner) else ()
+    run, stimulus = (codes(table, ["subject", *restarts, *more])[rows] for more in ([], ["stimulus"]))
+    held = holders({scope(state, bool(told.offered)) for state in states}, run, stimulus, options.codes[rows])
+    lane = lanes_of(held)
+    crosses = pd.Series(unit[rows]).groupby(lane).nunique().max() > 1
     owner = codes(table, ["subject"]) if crosses else unit
     first_unit = np.full(owner.max() + 1, len(units))
     np.minimum.at(first_unit, owner, unit)
     count = np.diff(first_unit, append=len(units))
-    if count.max() > MAX_CARRIED_LEVELS:
-        raise InputError(
-            f"Q can carry over at most {MAX_CARRIED_LEVELS} within-subject levels, and a subject has "
-            f"{count.max()}. Merge levels, or leave carry_over off."
-        )
 
-    order = presentation_order(table)
-    session = ["session"] if "session" in table else []
-    lane = codes(pd.DataFrame({"owner": owner, "lane": lane}), ["owner", "lane"])
-    before, inside = _window(table, order, ["subject", *session, *declared(table).within], window)
-    used = order[(inside | (before & (carry_over is not False)))[order]]
-    rows = used[np.argsort(lane[used], kind="stable")]
-    answered = table["choice"].notna().to_numpy()
-    if not (answered & inside).any():
-        raise InputError("No answered trial is left to fit. Check the window and the choice column.")
-
-    options, scale = option_labels(table), outcome_scale(table)
-    fields = trial_fields(table, options, scale, learner, rows)
+    by_lane = _up_to_last(np.lexsort((lane, owner[rows])), lane, inside[rows])
+    rows, lane = rows[by_lane], np.cumsum(np.diff(lane[by_lane], prepend=-1) != 0) - 1
+    answered = options.answered[rows]
+    fields = trial_fields(options, scale, learner, rows)
+    own = {
+        "answered": answered,
+        "learns": answered & ~is_test(table)[rows],
+        "level": (unit - first_unit[owner])[rows],
+    }
+    fields |= {name: values.astype(float) for name, values in own.items()}
+    for name, holder in held.items():
+        fields |= slot_fields(name, holder[by_lane], lane, answered)
     return Lanes(
         table=table,
         within=tuple(within),
@@ -193,22 +254,25 @@ def encode(
         unit_of_row=unit,
         slots=first_unit[:, None] + np.minimum(np.arange(count.max()), count[:, None] - 1),
         rows=rows,
-        lane=lane[rows],
+        lane=lane,
         unit=unit[rows],
         owner=owner[rows],
-        answered=answered[rows],
+        answered=answered,
         in_window=inside[rows],
-        options=options[rows],
-        fields=fields | {"slot": (unit - first_unit[owner])[rows].astype(float)},
+        options=options.named(rows),
+        fields=fields,
     )
 
 
-def _window(
-    table: pd.DataFrame, order: np.ndarray, run: list[str], window: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows come before the window and which are in it. Missed trials count as trials."""
+def _up_to_last(at: np.ndarray, lane: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Trials `at`, which are sorted by lane and time, without those after their lane's last wanted one."""
+    return at[pd.Series(wanted[at][::-1]).groupby(lane[at][::-1]).cummax().to_numpy(bool)[::-1]]
+
+
+def _window(table: pd.DataFrame, order: np.ndarray, run: list[str], window: Any) -> np.ndarray:
+    """Which rows are in the window. Missed trials count as trials."""
     if window is None:
-        return np.zeros(len(table), bool), np.ones(len(table), bool)
+        return np.ones(len(table), bool)
     text = window if isinstance(window, str) else "-".join(map(str, np.atleast_1d(window)))
     match = re.fullmatch(r"(first|last|\d+)\s*[ \-:]\s*(\d+)", text.strip().lower())
     if not match or not 1 <= (int(match[1]) if match[1].isdigit() else 1) <= int(match[2]):
@@ -220,4 +284,4 @@ def _window(
     if match[1] == "last":
         total = runs.transform("size").sort_index().to_numpy()
         first, last = total - last + 1, total
-    return number < first, (number >= first) & (number <= last)
+    return (number >= first) & (number <= last)

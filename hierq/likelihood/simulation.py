@@ -58,7 +58,7 @@ class Game:
         run = task.assign(
             choice=np.where(b, "B", "A"), outcome=np.where(b, task["outcome_B"], task["outcome_A"])
         )
-        if "forgone" in learner.graph.trial:
+        if "forgone" in learner.graph().fields:
             run["outcome_unchosen"] = np.where(b, task["outcome_A"], task["outcome_B"])
         if "optimal_choice" in run:
             run["optimal"] = run["choice"] == run.pop("optimal_choice")
@@ -160,6 +160,6 @@ def simulate(
     values = parameter_values(parameters, model, game.lanes)
     for j, name in enumerate(model.parameters):
         kinds = game.lanes.fields["valence"][np.isnan(values[game.lanes.unit, j])]
-        if any(name in model.graph.parameters_used(kind) for kind in np.unique(kinds)):
+        if any(name in model.graph(game.lanes.n_options).parameters_used(kind) for kind in np.unique(kinds)):
             raise InputError(f"{name} is NaN for a subject whose trials use it. Give it a value.")
     return game.trials(values, rng)

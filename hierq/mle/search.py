@@ -33,6 +33,7 @@ class Surface:
     names: tuple[list[str], list[str], list[str]]
     first: np.ndarray
     second: np.ndarray
+    r0: list[str]
 
     @cached_property
     def _least(self) -> list[np.ndarray]:
@@ -56,7 +57,7 @@ class Surface:
         total = self.first[shared][:, :, None] + self.second[shared][:, None, :]
         row, a, b = np.nonzero(total <= limit)
         points = self.points(shared[row], a, b)
-        r0 = [values for name, values in points.items() if name.startswith("r0")]
+        r0 = [values for name, values in points.items() if name in self.r0]
         keys = [
             sum((v != 0 for v in r0), np.zeros(len(a))),
             *map(abs, [*r0, *points.values()]),
@@ -121,7 +122,9 @@ class Search:
 
     def __init__(self, learner: Learner, lanes: Lanes, axes: Mapping[str, np.ndarray]) -> None:
         self.axes, self.lanes = axes, lanes
-        self.used = {kind: learner.graph.parameters_used(kind) for kind in (1.0, -1.0, 0.0)}
+        graph = learner.graph(lanes.n_options)
+        self.r0 = graph.no_feedback_parameters
+        self.used = {kind: graph.parameters_used(kind) for kind in (1.0, -1.0, 0.0)}
         self.parts = [self._parts(at) for at in lanes.answered_by_owner]
         sizes = [(self._size(names), len(at)) for parts in self.parts for names, at in parts]
         table, work = max(size for size, _ in sizes), sum(size * n for size, n in sizes)
@@ -132,7 +135,7 @@ class Search:
                 f"(limit {MAX_TABLE:,}) and {work:.1e} evaluations (limit {MAX_EVALUATIONS:.0e}). Give fewer "
                 "values in grid=, with refine=True for precision, or fix some parameters."
             )
-        self.evaluate = PointLikelihood(learner, lanes, learner.graph.choice_parameters)
+        self.evaluate = PointLikelihood(learner, lanes, graph.choice_parameters)
 
     def surface(self, unit: int) -> Surface:
         """One unit's negLLE over the grid."""
@@ -154,7 +157,7 @@ class Search:
             )
         if len(parts) == 1:
             own, tables = [*own, []], [*tables, np.zeros((len(tables[0]), 1))]
-        return Surface(self.axes, (shared, own[0], own[1]), tables[0], tables[1])
+        return Surface(self.axes, (shared, own[0], own[1]), tables[0], tables[1], self.r0)
 
     def nll(self, unit: int, point: Mapping[str, float]) -> float:
         """One unit's negLLE at any point."""
@@ -169,7 +172,7 @@ class Search:
         """Split a unit's trials by type where that shrinks the tables, with the parameters that each part uses."""
         lane, valence = self.lanes.lane[at], self.lanes.fields["valence"][at]
         # Lanes that end before the window, and so hold no counted trial, cannot matter.
-        counted = np.isin(lane, lane[self.lanes.sign[at] != 0])
+        counted = np.isin(lane, lane[self.lanes.scored[at]])
         at, lane, valence = at[counted], lane[counted], valence[counted]
         kinds = np.unique(valence)
         mixed = ((np.diff(lane) == 0) & (np.diff(valence) != 0)).any()

@@ -3,7 +3,8 @@
 import pymc as pm
 import pytensor.tensor as pt
 
-from hierq.likelihood.scan import scan_logits
+from hierq.likelihood.observing import observe
+from hierq.likelihood.op import LogLikelihood
 from hierq.models.hierarchy import add_hierarchy
 from hierq.models.posterior import coordinates, raw_dimensions, unit_dimension
 from hierq.models.problem import Problem
@@ -12,7 +13,7 @@ from hierq.models.problem import Problem
 def build_model(problem: Problem) -> pm.Model:
     """The model whose posterior `fit` samples."""
     lanes, learner = problem.lanes, problem.learner
-    coords = coordinates(problem) | {"trial": lanes.rows[lanes.observed]}
+    coords = coordinates(problem)
     shapes = {name: {"dims": dims} for name, dims in raw_dimensions(problem).items()}
     with pm.Model(coords=coords) as model:
         built = add_hierarchy(
@@ -28,6 +29,5 @@ def build_model(problem: Problem) -> pm.Model:
                     @ built.coefficients[problem.columns[name]]
                 )
                 pm.Deterministic(f"{name}_group", parameter.natural(mean, pt), dims="group")
-        chose_b = lanes.choice[lanes.observed].astype(int)
-        pm.Bernoulli("choice", logit_p=scan_logits(learner, lanes, x), observed=chose_b, dims="trial")
+        observe("choice", LogLikelihood(learner, lanes, linked=True), x)
     return model

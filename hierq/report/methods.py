@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from hierq.checks.predictive import PredictiveCheck
-from hierq.learners.rule import Rule
 from hierq.results.fit import Fit
 from hierq.sampling.diagnostics import Diagnostics
 from hierq.trials.declared import declared, is_forced, is_test
@@ -31,20 +30,6 @@ REFERENCES = {
     "Vehtari et al., 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
     "Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC. "
     "Bayesian Analysis 16(2):667–718.",
-}
-_NO_FEEDBACK = {
-    "r0": "r0",
-    "r0_perseveration": "r0",
-    "r0_inverse": "r0 on reward trials and −r0 on punishment trials",
-    "r0_split": "r0_reward on reward trials and r0_punish on punishment trials",
-}
-_PARTS = {
-    "trace": "a trace of past responses to the stimulus, updated at trace_rate and weighted by trace_weight",
-    "lapse": "a share of random choices (lapse)",
-    "bias": "a constant pull toward one response (bias)",
-    "pavlovian": "a pull toward one response in proportion to the stimulus's learned value (pavlovian)",
-    "forgetting": "decay of the unchosen option's value toward its start (forgetting)",
-    "forgone": "learning from the unchosen option's outcome, where shown (alpha_forgone)",
 }
 _SAMPLERS = {
     None: "A short run of the No-U-Turn Sampler (Hoffman & Gelman, 2014) in nutpie started "
@@ -103,44 +88,12 @@ def _data(fit: Fit) -> str:
     return words
 
 
-def _rule(rule: Rule) -> str:
-    start = "q0" if "initial_q" in rule.parts else "0"
-    gain, loss = ("alpha_pos", "alpha_neg") if rule.base == "pst_gainloss_Q" else ("alpha_gain", "alpha_loss")
-    signal = "outcomes" if "outcome_rates" in rule.parts else "prediction errors"
-    rates = (
-        "the rate alpha"
-        if rule.base == "q"
-        else f"the rate {gain} after positive {signal} and {loss} otherwise"
-    )
-    softmax = "multiplied by beta" if rule.base == "pst_gainloss_Q" else "divided by temperature"
-    source = (
-        "as in hBayesDM"
-        if rule.base == "pst_gainloss_Q"
-        else "after Myers et al., 2013; Moustafa et al., 2015"
-    )
-    words = (
-        f"a Q-learning model ({source}). The value of each response to each "
-        f"stimulus started at {start}, and the chosen one moved toward the outcome "
-        f"at {rates}. No feedback was "
-        f"valued at {_NO_FEEDBACK.get(rule.base, '0')}. Choices followed a softmax of the values {softmax}."
-    )
-    if rule.base == "r0_perseveration":
-        words += (
-            " The parameter perseveration was added to the log odds of the last response to "
-            "the same stimulus "
-            "(hierq's own definition)."
-        )
-    if parts := [_PARTS[part] for part in _PARTS if part in rule.parts]:
-        words += f" The model also had {'; '.join(parts)}."
-    return words
-
-
 def learner(fit: Fit) -> str:
     """The learning rule."""
     model = fit.learner
-    rule = getattr(model.step, "__self__", None)
-    own = f"a model defined by the analyst, with the free parameters {_joined(model.parameters)}."
-    words = f"The learner was {model.name}, {_rule(rule) if isinstance(rule, Rule) else own}"
+    cited = f" (after {'; '.join(model.sources)})" if model.sources else ""
+    own = f"It was defined by the analyst, with the free parameters {_joined(model.parameters)}."
+    words = f"The learner was {model.name}{cited}. {' '.join(model.equations) or own}"
     if model.toward is not None:
         words += f" The favoured response was {model.toward}."
     if model.fixed:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from hierq.likelihood.compile.instructions import decay
 from hierq.likelihood.compile.pointers import call_at
-from hierq.likelihood.compile.vector_math import decay
 
 STATISTICS = ("lp", "energy", "acceptance_rate", "diverging", "n_steps", "jump_rate", "retries")
 ATTEMPTS = 3

@@ -14,6 +14,7 @@ import pandas as pd
 from hierq.errors import InputError
 from hierq.learners import Learner, get_learner
 from hierq.learners.description import describe, restore
+from hierq.learners.program import flatten
 from hierq.mle.grid import GridFit, fit_grid, search_grid
 from hierq.models.problem import Problem, Settings
 from hierq.results.fit import Fit
@@ -41,10 +42,9 @@ class Portable:
         described = describe(found)
         if described.get("program", True) is not None:
             return cls(json.dumps(described))
-        import pytensor
-
-        outputs = [*found.graph.start.values(), *found.graph.outputs.values()]
-        return cls(json.dumps(described | {"graph": pytensor.dprint(outputs, file="str")}), found)
+        return cls(
+            json.dumps(described | {"graph": flatten(found.graph().nodes.values())[0]}, default=str), found
+        )
 
     @property
     def learner(self) -> Learner:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
-from hierq.trials.declared import declared
+from hierq.trials.declared import declared, is_test
 from hierq.trials.order import presentation_order
 
 
@@ -19,7 +19,10 @@ def restarting(table: pd.DataFrame, carry_over: bool | None = None) -> list[str]
     factors = [name for name in told.within if name not in always]
     if carry_over is not None or not factors:
         return always + ([] if carry_over else factors)
-    return always + _with_trial_numbers(table.iloc[presentation_order(table)], always, factors)
+    always += [name for name in factors if name in told.recounted]
+    if factors := [name for name in factors if name not in always]:
+        return always + _with_trial_numbers(table.iloc[presentation_order(table)], always, factors)
+    return always
 
 
 def _with_trial_numbers(table: pd.DataFrame, always: list[str], factors: list[str]) -> list[str]:
@@ -33,7 +36,7 @@ def _with_trial_numbers(table: pd.DataFrame, always: list[str], factors: list[st
     recounted = same & (np.diff(table["trial"].to_numpy(float)) <= 0) if numbered else same
     # A count that also restarts elsewhere, as in each block, says nothing about the levels, unless the blocks
     # are counted again too.
-    elsewhere = (recounted & ~np.any(list(changes.values()), axis=0)).any()
+    elsewhere = (recounted & ~np.any([*changes.values(), np.diff(is_test(table))], axis=0)).any()
     stretches = pd.Series(cells(*factors)).groupby(cells("block")) if "block" in table else None
     blocks_recur = numbered and stretches is not None and stretches.nunique().max() > 1
     found = []

@@ -1,7 +1,6 @@
 import json
 import math
 
-import h5py
 import numpy as np
 import pytensor.tensor as pt
 import pytest
@@ -48,12 +47,10 @@ def test_it_gets_everything_with_no_more_code(pearce_hall, tmp_path):
     assert hq.compare({"before": fit, "after": loaded})["elpd_diff"].abs().max() < 1e-6
     np.testing.assert_allclose(hq.regressors(loaded)["attention"], hq.regressors(fit)["attention"])
 
-    with h5py.File(tmp_path / "fit.nc", "r+") as file:
-        description = json.loads(file["hierq"].attrs["description"])
-        description["learner"]["program"]["nodes"][-1][0] = "__import__('os').abort"
-        file["hierq"].attrs["description"] = json.dumps(description)
+    described = describe(pearce_hall)
+    described["program"]["nodes"][-1][0] = "__import__('os').abort"
     with pytest.raises(hq.InputError, match="unknown operation"):
-        hq.load(tmp_path / "fit.nc")
+        restore(described).graph()
 
 
 def test_every_operation_of_the_kernel_agrees_with_pytensor():
@@ -104,7 +101,7 @@ def test_a_step_that_the_kernel_cannot_take_runs_as_a_scan(tmp_path):
         return {"logit": (state.q_b - state.q_a) / p.temperature, **q}
 
     roundabout = hq.Learner("roundabout", hq.learner("q").parameters, {"q_a": 0, "q_b": 0}, step)
-    assert roundabout.graph.plain is None
+    assert describe(roundabout)["program"] is None
     trials, grid = cohort("q", 6, 1, n_trials=40), {"temperature": [0.1, 0.3, 1]}
     np.testing.assert_allclose(
         *(hq.fit_grid(trials, model, grid=grid).estimates["nll"] for model in (roundabout, "q"))

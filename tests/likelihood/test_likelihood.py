@@ -1,19 +1,19 @@
-import math
-
-import numba
 import numpy as np
 import pandas as pd
+import pytensor
+import pytensor.tensor as pt
 import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
 import hierq as hq
-from hierq.likelihood.compile import vector_math
+from hierq.likelihood import stepper
 from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.likelihood.compile.points_kernel import PointLikelihood
 from hierq.likelihood.lanes import encode
-from hierq.likelihood.scan import compile_scan
+from hierq.likelihood.scan import scan
 from hierq.trials import as_trials
 
 SIX = ["q", "gain_loss", "r0", "r0_inverse", "r0_split", "r0_perseveration"]
@@ -48,6 +48,13 @@ def points(name, n_subjects):
 def encoded(name, trials=TRIALS, **options):
     learner = hq.learner(name, toward="B")
     return learner, encode(as_trials(trials, within=options.get("within", ())), learner, **options)
+
+
+def compile_scan(learner, lanes, mode):
+    x = pt.dmatrix()
+    pointwise = scan(learner, lanes, x)
+    by_unit = pt.zeros(len(lanes.units))[lanes.unit[lanes.observed]].inc(pointwise)
+    return pytensor.function([x], [by_unit, pytensor.grad(pointwise.sum(), x)], mode=mode)
 
 
 def slow(*names):
@@ -107,7 +114,7 @@ def test_a_very_long_lane_neither_overflows_nor_pads_the_others():
     kernel = likelihood(*encoded("gain_loss", trials))
     x = np.tile([-3.0, -3.0, 1.0], (201, 1))
     close(kernel(x)[0], expected(trials, "gain_loss", x)[0].sum())
-    assert len(kernel.trials) < 1500
+    assert len(kernel.trials) < 1800
 
 
 @given(st.integers(0, 10_000), st.lists(st.integers(20, 70), min_size=1, max_size=4))
@@ -197,11 +204,27 @@ def test_bad_parameters_are_refused(parameters, message):
         hq.log_likelihood(TRIALS, "q", parameters)
 
 
-@numba.njit
-def exp_and_log(x):
-    return vector_math.exp(x), vector_math.log(math.exp(x))
+@pytest.mark.parametrize(
+    ("operation", "exact", "reach"),
+    [
+        ("exp", np.exp, 700),
+        ("erfc", special.erfc, 20),
+        ("expm1", np.expm1, 2),
+        ("sigmoid", special.expit, 600),
+        ("log", np.log, 1e300),
+        ("log", np.log, 3),
+        ("log1p", np.log1p, 1),
+        ("log1p", np.log1p, 1e-12),
+    ],
+)
+def test_the_kernels_functions_match_libm(operation, exact, reach):
+    def step(state, trial, p):
+        return {"logit": 0, "y": getattr(pt, operation)(p.x)}
 
-
-@given(st.floats(-699, 700))
-def test_polynomial_exp_and_log_match_libm(x):
-    assert exp_and_log(x) == (pytest.approx(math.exp(x), rel=2e-13), pytest.approx(x, rel=1e-14, abs=1e-14))
+    learner = hq.Learner("function", {"x": (None, None)}, {}, step)
+    x = np.append(np.random.default_rng(0).uniform(-reach, reach, 2000), [0, 1, -1, 800, -800, np.nan])
+    lanes = encode(as_trials(TRIALS[:1].assign(choice="A")), learner)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(
+            stepper.run(learner, lanes, x[:, None, None], ["y"])["y"][:, 0], exact(x), 3e-13
+        )

@@ -66,19 +66,18 @@ def test_the_papers_grid_agrees_with_log_likelihood(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "fixed", "degree"),
+    ("name", "fixed"),
     [
-        ("q", {}, -1),
-        ("pst_gainloss_Q", {"alpha_neg": 0.2}, 1),
-        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0}, -1),
-        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0.5}, None),
-        ("q+lapse", {"lapse": 0.1}, None),
+        ("q", {}),
+        ("pst_gainloss_Q", {"alpha_neg": 0.2}),
+        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0}),
+        ("r0_perseveration", {"alpha_loss": 0.2, "r0": 0.1, "perseveration": 0.5}),
+        ("q+lapse", {"lapse": 0.1}),
     ],
 )
-def test_halved_temperatures_take_a_short_cut_only_where_it_is_exact(name, fixed, degree):
+def test_the_surface_is_exact_from_the_greedy_limit_to_chance(name, fixed):
     learner, trials = hq.learner(name, fixed=fixed), responders(160)
     rate, scale = learner.parameters
-    assert learner.graph.logit_degree(scale) == degree
     grid = {rate: [0.3], scale: [0, *(2.0 ** np.arange(-11, 4)), *(0.3 * 2.0 ** np.arange(-5, 5))]}
     result = hq.fit_grid(trials, learner, grid=grid)
     for subject, rows in reference.by_subject(trials).items():

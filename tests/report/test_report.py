@@ -146,8 +146,8 @@ def step(state, trial, p):
         ),
         ("q", {"within": ["block"], "carry_over": False}, ["afresh with each block"], ["carried"]),
         ("q", {"outcome_scale": 50}, ["divided by 50"], []),
-        ("gain_loss+outcome_rates+initial_q", {}, ["positive outcomes", "started at q0"], ["errors"]),
-        ("pst_gainloss_Q", {}, ["multiplied by beta", "HalfNormal(0.2)"], ["temperature"]),
+        ("gain_loss+outcome_rates+initial_q", {}, ["The outcome picks the rate", "starts at q0"], ["errors"]),
+        ("pst_gainloss_Q", {}, ["softmax(beta × Q)", "HalfNormal(0.2)"], ["temperature"]),
         (
             hq.learner("r0", fixed={"r0": 0.5}, priors={"all": {"sd": "HalfNormal(2)"}}),
             {},

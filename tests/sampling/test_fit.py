@@ -10,6 +10,7 @@ import reference
 from cohorts import cohort
 from hypothesis import given
 from hypothesis import strategies as st
+from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 from scipy import stats
@@ -98,7 +99,9 @@ def test_tables_have_a_row_per_group_and_subject(fit):
 def test_the_pymc_model_observes_choices_through_a_scan(fit):
     model = fit.model
     assert [variable.name for variable in model.observed_RVs] == ["choice"] and not model.potentials
-    assert any(v.owner and isinstance(v.owner.op, Scan) for v in ancestors([model.logp()]))
+    assert any(
+        v.owner and isinstance(v.owner.op, Scan) for v in ancestors([rewrite_graph(model.logp(), ["jax"])])
+    )
 
 
 def test_the_sampled_density_is_the_documented_posterior(fit):

@@ -214,7 +214,6 @@ def test_a_step_beyond_plain_arithmetic_runs_and_is_told_from_another(tmp_path):
 
         return hq.Learner("sticky", {"weight": (-3, 3)}, {"last": 0}, step)
 
-    assert sticky(pt.arcsinh).graph.plain is None
     first, again = (study(2, sticky(pt.arcsinh), folder=tmp_path, cores=2) for _ in range(2))
     assert first.counts["failed"] == 0 and first.replicates.equals(again.replicates)
     with pytest.raises(hq.InputError, match="differs"):

@@ -1,86 +1,39 @@
 """The log likelihood and its gradient, compiled from the step.
 
-Time runs outside and a block of lanes inside, so that LLVM vectorises across lanes. Each lane carries the
-derivatives of its state forward, so there is no tape. A trial is two short loops rather than one long one,
-so that the processor can overlap their iterations.
+Each element of a vector is a lane. A sweep forward in time only learns, and tapes the state that each trial reads.
+A reverse sweep scores each trial from the tape and carries the state's adjoints back.
 """
 
-import ctypes
-import threading
 from dataclasses import dataclass
-from typing import Any
 
-import numba
 import numpy as np
-import pytensor
-import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors
 
 from hierq.learners import Learner
-from hierq.learners.graph import StepGraph
-from hierq.learners.program import UnsupportedOpError
-from hierq.likelihood.compile.cache import compiled
-from hierq.likelihood.compile.codegen import FACTORS_PER_LOG, HEADER, Printer
-from hierq.likelihood.compile.vector_math import JIT_OPTIONS
+from hierq.learners.program import FUNCTIONS, following, frontier, ordered, sweep, symbol
+from hierq.likelihood.compile.printer import (
+    DIVISORS_PER_LOG,
+    DOUBLE,
+    INTEGER,
+    REGISTER,
+    Index,
+    Kernel,
+    Printer,
+    aligned,
+    kernel,
+)
 from hierq.likelihood.lanes import Lanes
-
-WIDTH = 32
-_DOUBLES = numba.types.CPointer(numba.float64)
-# x, as (unit, parameter) on the link scale; its gradient, followed by each owner's log likelihood at the place
-# of its first unit; the layout; and the trials.
-_SIGNATURE = numba.float64(_DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64), _DOUBLES)
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)
-
-_SOURCE = """{header}
-def kernel(x, gradient, layout, trials):
-    n_units, n_blocks = layout[0], layout[1]
-    work = np.zeros((3, n_units * {n_parameters}))
-    natural, slope, total_slope = work[0], work[1], work[2]
-    for u in range(n_units):
-        i = u * {n_parameters}
-        {links}
-        gradient[n_units * {n_parameters} + u] = 0.0
-    s = scratch({scratch})
-    total, row = 0.0, 0
-    for b in range(n_blocks):
-        at = 2 + b * {block_size}
-        for w in range({width}):
-            {gather}
-        for w in range({width}):
-            {start}
-        for t in range(layout[at]):
-            for w in range({width}):
-                {choose}
-                sign = trials[row + w]
-                y = sign * logit
-                e = decay(-abs(y))
-                {linear} += where(y > 0, 0.0, y)
-                {product} *= 1.0 + e * abs(sign)
-                {weight} = sign * where(y > 0, e, 1.0) / (1.0 + e)
-            for w in range({width}):
-                {learn}
-            row += {row_size}
-            if t % {factors} == {factors} - 1 or t == layout[at] - 1:
-                for w in range({width}):
-                    {linear} -= log({product})
-                    {product} = 1.0
-        for w in range({width}):
-            total += {linear}
-            gradient[n_units * {n_parameters} + layout[at + 1 + w] // {n_parameters}] += {linear}
-            {scatter}
-    for i in range(n_units * {n_parameters}):
-        gradient[i] = total_slope[i] * slope[i]
-    return total
-"""
-
-_kernels: dict[Any, Any] = {}
+from hierq.likelihood.unrolled import Unrolled, unroll
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """A C function with the data that it reads. Call it with link-scale values, one row per unit."""
+    """A C function with the data that it reads. Call it with one row of parameters per unit.
 
-    function: Any
+    The function takes x, as (unit, parameter); room for the gradient, followed by each owner's log likelihood at
+    the place of its first unit; the layout; and the trials. It returns the total.
+    """
+
+    function: Kernel
     layout: np.ndarray
     trials: np.ndarray
 
@@ -92,134 +45,122 @@ class Likelihood:
     @property
     def addresses(self) -> np.ndarray:
         """Where the function, the layout and the trials are, and `n_units`, for compiled callers."""
-        address = ctypes.cast(self.function, ctypes.c_void_p).value
-        return np.array([address, self.layout.ctypes.data, self.trials.ctypes.data, self.n_units], np.int64)
+        return np.array(
+            [self.function.address, self.layout.ctypes.data, self.trials.ctypes.data, self.n_units], np.int64
+        )
+
+    def by_unit(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each owner's log likelihood, at the place of its first unit, and the gradient."""
+        x = np.ascontiguousarray(x, dtype=float)
+        out = np.empty(x.size + self.n_units)
+        self.function(x, out, self.layout, self.trials)
+        return out[x.size :], out[: x.size].reshape(x.shape)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """The total log likelihood and its gradient."""
-        x = np.ascontiguousarray(x, dtype=float)
-        gradient = np.empty(x.size + self.n_units)
-        pointers = (array.ctypes.data for array in (x, gradient, self.layout, self.trials))
-        return self.function(*pointers), gradient[: x.size].reshape(x.shape)
+        values, gradient = self.by_unit(x)
+        return float(values.sum()), gradient
 
 
-def likelihood(learner: Learner, lanes: Lanes) -> Likelihood:
-    """The kernel for these lanes or, for a step that it cannot take, the plain scan behind the same call."""
-    graph = learner.graph.with_slots(lanes.slots.shape[1])
-    key = (repr(graph.plain), *((p.lower, p.upper, p.link) for p in learner.parameters.values()))
-    if graph.plain is not None and key not in _kernels:
-        try:
-            build = numba.cfunc(_SIGNATURE, cache=True, **JIT_OPTIONS)
-            _kernels[key] = compiled(_source(learner, graph), lambda module: build(module.kernel))
-        except UnsupportedOpError:  # in a derivative
-            _kernels[key] = None
-    if _kernels.get(key) is None:
-        return _scan_likelihood(learner, lanes)
-    return Likelihood(_CALLBACK(_kernels[key].address), *_pack(lanes, graph, len(learner.parameters)))
+def likelihood(learner: Learner, lanes: Lanes, *, linked: bool = True) -> Likelihood:
+    """The kernel for these lanes, which takes link-scale values or, unless `linked`, those that `unroll` describes."""
+    step = unroll(learner, lanes, lanes.answered, linked=linked, padded=True)
+    names, (_, first, length) = step.fields(*step.score), lanes.longest_first(lanes.answered)
+    # Two registers' worth of lanes overlap their latencies, unless one would be half empty or run out of registers.
+    alike = (length > length[0] / 2).sum()
+    width = REGISTER * (
+        2 if len(step.after) < 16 and -alike % (2 * REGISTER) < max(REGISTER, alike / 4) else 1
+    )
 
-
-def _scan_likelihood(learner: Learner, lanes: Lanes) -> Likelihood:
-    from hierq.likelihood.scan import compile_scan
-
-    function = compile_scan(learner, lanes)
-    n_units, n, lock = len(lanes.units), len(learner.parameters), threading.Lock()
-
-    def call(x: int, out: int, *_: int) -> float:
-        def view(address: int, size: int) -> np.ndarray:
-            return np.frombuffer((ctypes.c_double * size).from_address(address))
-
-        with lock:
-            values, gradient = function(view(x, n_units * n).reshape(n_units, n))
-        view(out, n_units * (n + 1))[:] = np.concatenate([gradient.ravel(), values])
-        return float(values.sum())
-
-    return Likelihood(_CALLBACK(call), np.array([n_units]), np.zeros(1))
-
-
-def _pack(lanes: Lanes, graph: StepGraph, n_parameters: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lay lanes of similar length side by side. Padding repeats a lane's last trial, uncounted."""
-    rows, first, length = lanes.longest_first(lanes.answered)
-    spare = -len(first) % WIDTH
-    first, length = np.pad(first, (0, spare), mode="edge"), np.pad(length, (0, spare))
-    first, length = first.reshape(-1, WIDTH), length.reshape(-1, WIDTH)
+    spare = -len(first) % width
+    first, length = (
+        np.pad(first, (0, spare), "edge").reshape(-1, width),
+        np.pad(length, (0, spare)).reshape(-1, width),
+    )
     steps = length[:, 0]
     block = np.repeat(np.arange(len(steps)), steps)
-    time = (np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps))[:, None]
-    at = rows[first[block] + np.minimum(time, np.maximum(length[block] - 1, 0))]
-    columns = [lanes.sign[at] * (time < length[block]), *(lanes.fields[name][at] for name in graph.trial)]
-    offsets = lanes.slots[lanes.owner[rows[first]]].transpose(0, 2, 1).reshape(len(steps), -1) * n_parameters
-    layout = np.concatenate([[len(lanes.units), len(steps)], np.column_stack([steps, offsets]).ravel()])
-    return layout.astype(np.int64), np.stack(columns, axis=1)
+    time = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
+    at, real = lanes.side_by_side(first[block], length[block], time[:, None])
+    trials = aligned(lanes.matrix(names, at))
+    trials[:, names.index("scored")] *= real
+    units = lanes.slots[lanes.owner[lanes.side_by_side(first, length, np.array(0))[0]]].reshape(
+        len(steps), -1
+    )
+    blocks = np.column_stack([steps, np.cumsum(steps) - steps, units])
+    layout = np.concatenate([[len(lanes.units), len(steps)], blocks.ravel()]).astype(np.int64)
+    sizes, nodes = (
+        (len(learner.parameters), width),
+        [*step.score, *step.after, *step.after.values(), *step.read],
+    )
+    return Likelihood(
+        kernel(lambda: _write(step, names, *sizes), nodes, len(step.parameters), *sizes), layout, trials
+    )
 
 
-def _tangents(graph: StepGraph) -> dict[tuple[Any, Any], Any]:
-    """A symbol for each derivative of a state variable by a parameter that can be other than zero."""
-    reach = {v: set(ancestors([graph.outputs[name], graph.start[name]])) for name, v in graph.state.items()}
-    for _ in graph.state:
-        reach = {v: seen.union(*(reach[s] for s in reach if s in seen)) for v, seen in reach.items()}
-    return {(s, p): pt.dscalar() for s in reach for p in graph.parameters.values() if p in reach[s]}
+def _write(step: Unrolled, names: list[str], n: int, width: int) -> Printer:
+    term, divisor = step.score
+    roots, fields = [term, divisor, *step.after.values()], [symbol(name) for name in names]
+    # What depends on the parameters alone is computed before the sweeps, and differentiated after them.
+    steady = frontier(roots, following(roots, [*step.after, *fields]))
+    adjoints = {cell: symbol(f"adjoint {i}") for i, cell in enumerate([*step.after, *steady])}
+    seeds = [(term, 1), (divisor, -1 / divisor), *((new, adjoints[cell]) for cell, new in step.after.items())]
+    found = dict(zip(adjoints.values(), sweep(seeds, list(adjoints)), strict=True))
+    total, product = symbol("total"), symbol("product")
+    backward = found | {adjoints[s]: adjoints[s] + found[adjoints[s]] for s in steady}
+    backward |= {total: total + term, product: product * divisor}
+    taped = [
+        r for r in ordered(backward.values(), {*step.read, *steady}) if r in step.read and r not in steady
+    ]
 
+    f = Printer([DOUBLE, DOUBLE, INTEGER, DOUBLE], width)
+    b, (x, out, layout, trials), n_levels = f.builder, f.arguments, len(step.parameters) // n
+    with f.loop(layout[0] * (n + 1)) as i:
+        out[i] = DOUBLE(0)
+    memory = f.call("malloc", DOUBLE.as_pointer(), (layout[2] * (len(taped) * width * 8) + 64).value)
+    tape = Index(
+        b, b.inttoptr(b.and_(b.add(b.ptrtoint(memory, INTEGER), INTEGER(63)), INTEGER(-64)), memory.type)
+    )
+    staging, whole = f.room((len(step.parameters) + 1) * width), f.room(1)
+    whole[0] = DOUBLE(0)
+    with f.loop(layout[1]) as number:
+        block = layout + 2 + number * (2 + n_levels * width)
+        with f.loop(width) as w:
+            for i in range(len(step.parameters)):
+                staging[w + i * width] = x[block[w * n_levels + 2 + i // n] * n + i % n]
+        known = {p: f.load(staging + i * width) for i, p in enumerate(step.parameters)}
+        f.evaluate(steady, known)
 
-def _push(
-    output: Any, graph: StepGraph, tangents: dict[tuple[Any, Any], Any], times: Any = 1.0
-) -> dict[Any, Any]:
-    """`times` the total derivative of `output` by each parameter, by the chain rule through the state."""
-    inputs = [*graph.state.values(), *graph.parameters.values()]
-    seed = {output: pt.as_tensor(times, dtype="float64")}
-    slopes = pytensor.grad(None, inputs, known_grads=seed, disconnected_inputs="ignore")
-    partial = dict(zip(inputs, slopes, strict=True))
-    return {
-        p: sum((partial[s] * d for (s, q), d in tangents.items() if q is p), partial[p])
-        for p in graph.parameters.values()
-    }
+        def at(t: Index) -> dict:
+            row = trials + (block[1] + t) * (len(fields) * width)
+            return known | {field: f.load(row + i * width) for i, field in enumerate(fields)}
 
+        state = f.variables(dict.fromkeys(step.after, 0.0))
+        with f.loop(block[0]) as t:
+            now = at(t) | f.read(state)
+            for i, value in enumerate(f.evaluate(taped, now)):
+                f.store(tape + (t * len(taped) + i) * width, value)
+            f.assign(state, step.after, now)
 
-def _source(learner: Learner, graph: StepGraph) -> str:
-    tangents = _tangents(graph)
-    x, weight = pt.dscalar(), pt.dscalar()
-    sums = {p: pt.dscalar() for p in graph.parameters.values()}
-    extra = (x, weight, *tangents.values(), *sums.values())
-    out = Printer(graph.names | {v: f"d{i}" for i, v in enumerate(extra)}, WIDTH)
-    parameters = list(graph.parameters.values())
-    n = len(learner.parameters)
+        sums = f.variables(dict.fromkeys(backward, 0.0) | {product: 1.0})
+        with f.loop(block[0]) as done:
+            t = block[0] + (done + 1) * -1
+            now = at(t) | {r: f.load(tape + (t * len(taped) + i) * width) for i, r in enumerate(taped)}
+            f.assign(sums, backward, now | f.read(sums))
+            with b.if_then(
+                b.icmp_signed("==", b.and_(t.value, INTEGER(DIVISORS_PER_LOG - 1)), INTEGER(0)), likely=False
+            ):
+                f.assign(
+                    sums, {total: total - FUNCTIONS.log(product), product: product * 0 + 1}, f.read(sums)
+                )
 
-    links = []
-    for j, parameter in enumerate(learner.parameters.values()):
-        value = parameter.natural(x, pt)
-        targets = {f"natural[i + {j}]": value, f"slope[i + {j}]": pytensor.grad(value, x)}
-        links.append(out.block(targets, {x: f"x[i + {j}]"}, 2))
-
-    cells = {v: out.cell() for v in (*parameters, *graph.state.values(), *extra[1:])}
-    linear, product = out.cell(), out.cell()
-    reads = cells | {v: f"trials[row + {(i + 1) * WIDTH} + w]" for i, v in enumerate(graph.trial.values())}
-    place = {p: f"layout[at + {1 + k // n * WIDTH} + w] + {k % n}" for k, p in enumerate(parameters)}
-
-    def assignments(values: dict[str, Any], carried: dict[tuple[Any, Any], Any]) -> dict[str, Any]:
-        targets = {}
-        for name, s in graph.state.items():
-            targets[cells[s]] = values[name]
-            pushed = _push(values[name], graph, carried)
-            targets |= {cells[tangents[s, p]]: pushed[p] for p in parameters if (s, p) in tangents}
-        return targets
-
-    logit = graph.outputs["logit"]
-    learn = {cells[sums[p]]: sums[p] + slope for p, slope in _push(logit, graph, tangents, weight).items()}
-    learn |= assignments(graph.outputs, tangents)
-    constant = out.hoist([logit, *learn.values()], [v for v in reads if v not in sums])
-    zero, one = pt.constant(0.0), pt.constant(1.0)
-    start = assignments(graph.start, {}) | {cell: node for node, cell in constant.items()}
-    start |= dict.fromkeys([*(cells[total] for total in sums.values()), linear], zero) | {product: one}
-
-    def lines(texts: Any, indent: int) -> str:
-        return ("\n" + "    " * indent).join(texts)
-
-    return _SOURCE.format(
-        header=HEADER, width=WIDTH, factors=FACTORS_PER_LOG, n_parameters=n, linear=linear, product=product,
-        scratch=out.size, row_size=WIDTH * (1 + len(graph.trial)), block_size=1 + WIDTH * len(parameters) // n,
-        links=lines(links, 2),
-        gather=lines((f"{cells[p]} = natural[{place[p]}]" for p in parameters), 3),
-        start=out.block(start, reads, 3),
-        choose=out.block({"logit": logit}, reads | constant, 4), weight=cells[weight],
-        learn=out.block(learn, reads | constant, 4),
-        scatter=lines((f"total_slope[{place[p]}] += {cells[sums[p]]}" for p in parameters), 3),
-    )  # fmt: skip
+        results = [*sweep([(s, adjoints[s]) for s in steady], step.parameters), total]
+        for i, value in enumerate(f.evaluate(results, known | f.read(sums))):
+            f.store(staging + i * width, value)
+        with f.loop(width) as w:
+            for i in range(len(step.parameters)):
+                out.add(block[w * n_levels + 2 + i // n] * n + i % n, staging[w + i * width])
+            for target in (out + layout[0] * n + block[w * n_levels + 2], whole):
+                target.add(0, staging[w + len(step.parameters) * width])
+    f.call("free", DOUBLE, memory)
+    b.ret(whole[0])
+    return f

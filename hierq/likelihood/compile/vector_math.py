@@ -1,92 +1,70 @@
-"""What generated kernels call. libm's exp and log are scalar calls, which would stop LLVM vectorising."""
+"""Functions as plain arithmetic on vectors. libm's take one value at a time, which is several times slower."""
 
 import math
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from scipy.special import erfcx, exprel
 
-# Fused multiply-add only: the other fast-math flags would reorder sums and assume that nothing is infinite.
-JIT_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
-_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **JIT_OPTIONS)
+from hierq.learners.program import Node, apply, node, switch
 
 # Adding this rounds to an integer and leaves that integer in the low bits.
-_ROUNDER = 1.5 * 2.0**52
-_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-# (exp(r) - 1) / r for |r| <= log(2) / 2; the exp that it gives is within 1e-13 of the true one.
-_EXP = tuple(
-    np.polynomial.Chebyshev.interpolate(
-        np.polynomial.Polynomial([1 / math.factorial(k + 1) for k in range(18)]), 8, domain=[-0.3466, 0.3466]
+ROUNDER = 1.5 * 2.0**52
+_LOG_2 = math.log(2)
+
+
+def _fitted(function: Callable[..., Any], degree: int, reach: float) -> list[float]:
+    series = np.polynomial.Chebyshev.interpolate(function, degree, domain=[-reach, reach])
+    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+
+_EXPREL = _fitted(exprel, 8, 0.3466)
+# With t = 2 / (2 + x) = (1 + z) / 2, erfcx(x) = t (1 + (1 - t) P(z)), which is exactly 1 at x = 0.
+_ERFCX = _fitted(lambda z: (erfcx(4 / (1 + z) - 2) * 2 / (1 + z) - 1) * 2 / (1 - z), 23, 1)
+
+
+def _polynomial(x: Node, coefficients: list[float]) -> Node:
+    return reduce(lambda total, c: total * x + c, coefficients[-2::-1], x * 0 + coefficients[-1])
+
+
+def _exp(x: Node) -> Node:
+    """Within 1e-13. At the two ends of the clip, the power of two has the bits of 0 and of infinity."""
+    x = apply("maximum", -709.2, apply("minimum", 709.9, x))
+    shifted = x * (1 / _LOG_2) + ROUNDER
+    rest = x - (shifted - ROUNDER) * _LOG_2
+    return (1 + rest * _polynomial(rest, _EXPREL)) * node("power_of_two", [shifted])
+
+
+def _log(x: Node) -> Node:
+    """From the series of atanh on a mantissa near 1."""
+    s = (node("mantissa", [x]) - 1) / (node("mantissa", [x]) + 1)
+    value = (node("exponent", [x]) - ROUNDER) * _LOG_2 + s * _polynomial(
+        s * s, [2 / k for k in range(1, 19, 2)]
     )
-    .convert(kind=np.polynomial.Polynomial)
-    .coef.tolist()
-)
+    return switch(x > 0, switch(x < math.inf, value, x), switch(x, math.nan, -math.inf))
 
 
-@intrinsic
-def where(context: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """Choose without a branch."""
-    signature = types.float64(types.boolean, types.float64, types.float64)
-    return signature, lambda context, builder, signature, args: builder.select(*args)
+def _erfc(x: Node) -> Node:
+    t = 2 / (2 + abs(x))
+    tail = t * (1 + (1 - t) * _polynomial(2 * t - 1, _ERFCX)) * _exp(-(x * x))
+    return switch(x < 0, 2 - tail, tail)
 
 
-@intrinsic(prefer_literal=True)
-def scratch(context: Any, size: Any) -> Any:
-    """Stack memory, which LLVM knows that no other pointer can reach."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        memory = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), size.literal_value))
-        memory.align = 64
-        return builder.bitcast(memory, ir.DoubleType().as_pointer())
-
-    return numba.types.CPointer(types.float64)(size), build
+def _pow(x: Node, y: Node) -> Node:
+    whole, even = (apply("eq", v + ROUNDER - ROUNDER, v) for v in (y, 0.5 * y))
+    sign = switch(x < 0, switch(even, 1, switch(whole, -1, math.nan)), 1)
+    return switch(y, sign * _exp(y * _log(abs(x))), 1)
 
 
-@intrinsic
-def _bits(context: Any, x: Any) -> Any:
-    return types.int64(types.float64), lambda c, builder, s, args: builder.bitcast(args[0], ir.IntType(64))
-
-
-@intrinsic
-def _from_bits(context: Any, x: Any) -> Any:
-    return types.float64(types.int64), lambda c, builder, s, args: builder.bitcast(args[0], ir.DoubleType())
-
-
-# Intrinsics are called with their arguments alone, which mypy cannot know.
-_where: Any = where
-_as_int: Any = _bits
-_as_float: Any = _from_bits
-
-
-@_inline
-def decay(x: float) -> float:
-    """exp(x) for x up to 709, and about 1e-304 for any x below -700."""
-    x = _where(x < -700.0, -700.0, x)
-    shifted = x * (1 / math.log(2)) + _ROUNDER
-    r, c = x - (shifted - _ROUNDER) * math.log(2), _EXP
-    tail = c[4] + r * (c[5] + r * (c[6] + r * (c[7] + r * c[8])))
-    return (1.0 + r * (c[0] + r * (c[1] + r * (c[2] + r * (c[3] + r * tail))))) * _as_float(
-        (_as_int(shifted) + 1023) << 52
-    )
-
-
-@_inline
-def exp(x: float) -> float:
-    """exp(x) for any x."""
-    return _where(x > 709.0, math.inf, _where(x < -700.0, 0.0, decay(x)))
-
-
-@_inline
-def log(x: float) -> float:
-    """log(x), from the series of atanh on a mantissa near 1."""
-    offset = _as_int(x) - _SQRT_HALF_BITS
-    k = _as_float(_as_int(_ROUNDER) + (offset >> 52)) - _ROUNDER
-    mantissa = _as_float((offset & (2**52 - 1)) + _SQRT_HALF_BITS)
-    s = (mantissa - 1.0) / (mantissa + 1.0)
-    z = s * s
-    tail = 1 / 9 + z * (1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17))))
-    value = k * math.log(2) + 2 * s * (1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * tail))))
-    return _where(x > 0.0, _where(x < math.inf, value, x), _where(x == 0.0, -math.inf, math.nan))
+FUNCTIONS: dict[str, Callable[..., Node]] = {
+    "exp": _exp,
+    "log": _log,
+    "erfc": _erfc,
+    "pow": _pow,
+    "sigmoid": lambda x: 1 / (1 + _exp(-x)),
+    "expm1": lambda x: switch(abs(x) < 0.3466, x * _polynomial(x, _EXPREL), _exp(x) - 1),
+    "log1p": lambda x: switch(1 + x - 1, _log(1 + x) * (x / (1 + x - 1)), x),
+    "stop": lambda x: x,
+}
