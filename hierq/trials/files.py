@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from hierq.errors import InputError, listing, require_known
+from hierq.errors import DataWarning, InputError, listing, require_known
 from hierq.output import FORMULA_START
 from hierq.trials import foreign, limits
 from hierq.trials.delimited import HEADER_SEARCH_ROWS, read_delimited
 from hierq.trials.headers import header_score
-from hierq.trials.labels import cell_text, trim
+from hierq.trials.labels import cell_text, fold, trim
 from hierq.trials.workspaces import WORKSPACES, read_workspace
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -31,6 +32,8 @@ SUFFIXES = {".csv", ".tsv", ".txt", *_WORKBOOKS, *_JSON, *_PARQUET, *WORKSPACES}
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _RESAVE = f"Save it as CSV in UTF-8, or as one of {listing(sorted(SUFFIXES))}."
 _ESCAPED = f"^'({FORMULA_START})"
+_UNIT = re.compile(r"[(\[]?(-|#|%|s|ms|m?secs?|(milli)?seconds|points|pts|years|units?|n|count|text)[)\]]?")
+_FOOTER = re.compile(r"((grand )?totals?|sum|mean|average):?|```")
 _NEXT_DOCUMENT = re.compile(r"\S")
 
 
@@ -50,7 +53,7 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
         if suffix in _PARQUET:
             return _read_parquet(path)
         if suffix in _WORKBOOKS:
-            return _clean(*_read_workbook(path, expected, sheet))
+            return _without_margins(_clean(*_read_workbook(path, expected, sheet)), path)
         if suffix in WORKSPACES:
             return read_workspace(path, expected, sheet)
         text = _text(path)
@@ -71,7 +74,7 @@ def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -
     ) as error:
         raise InputError(f"Cannot read {where} as {suffix}: {error}. Export it again.") from error
     foreign.refuse_log(text, where)
-    frame = _clean(*read_delimited(text, expected, where))
+    frame = _without_margins(_clean(*read_delimited(text, expected, where)), path)
     if "'" in text:  # undo what write_csv, or a spreadsheet user, does to keep text from being a formula
         frame = frame.apply(lambda column: column.str.replace(_ESCAPED, r"\1", regex=True))
         frame.columns = [re.sub(_ESCAPED, r"\1", name) for name in frame.columns]
@@ -102,6 +105,21 @@ def _clean(header: list[str], cells: pd.DataFrame) -> pd.DataFrame:
         return frame
     text = frame[suspect].fillna("").apply(lambda column: column.str.strip(" \t\xa0\ufeff"))
     return frame.drop(index=text.index[(text == "").all(axis=1) | (text == names).all(axis=1)])
+
+
+def _without_margins(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Leave out, and say so, a row of units below the header and a row of totals at the end."""
+    if len(frame) < 3:
+        return frame
+    first, last = ([cell for cell in map(fold, frame.iloc[end].fillna("")) if cell] for end in (0, -1))
+    margins = [frame.index[0]] * all(map(_UNIT.fullmatch, first))
+    if last and _FOOTER.fullmatch(last[0]) and not frame.iloc[-2].isin(frame.iloc[-1, :1]).any():
+        margins.append(frame.index[-1])
+    for line in margins:
+        warnings.warn(
+            f"Left out {row_word(path)} {line} of {path}, which is not a trial.", DataWarning, stacklevel=5
+        )
+    return frame.drop(index=margins)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -21,18 +21,19 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def trim(text: str) -> str:
-    """Remove the spaces around a text, and invisible marks within it."""
-    return (text if text.isascii() else text.translate(_INVISIBLE)).strip()
+    """Remove the spaces around a text, and invisible marks within it; join accents to their letters."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).strip()
 
 
 def fold(label: object) -> str:
-    """Reduce a label to what it shares with its other spellings: case, spacing and a final ``.0`` go."""
+    """Reduce a label to what it shares with its other spellings: case, spacing and a final ``.`` or ``.0`` go."""
     text = str(label)
     if text.isascii() and text.isalnum():
         return text.lower()
     text = trim(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    text = text[:-1] if text[-1:] == "." and text[-2:-1].isalnum() else text
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else " ".join(text.casefold().split())
 

@@ -12,6 +12,8 @@ from hierq.trials.rows import Rows
 
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 _DASHES = "[\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}]"
+# Marks between thousands that cannot be decimal marks.
+_SPACES = " \xa0\u202f'\N{RIGHT SINGLE QUOTATION MARK}"
 _IDENTIFIER = re.compile(r"\s*(0[0-9]+|[0-9]{16,})\s*")
 _SAMPLE = 200
 
@@ -103,6 +105,7 @@ def _with_decimal_point(text: pd.Series, decimal: str | None) -> pd.Series:
     def grouped(mark: str) -> pd.Series:
         return text.str.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+(?:[^{mark}0-9][0-9]+)?")
 
+    text = text.mask(grouped(_SPACES), text.str.replace(f"[{_SPACES}]", "", regex=True))
     has = {mark: text.str.contains(mark, regex=False) for mark in ".,"}
     if decimal is None:
         certain = [mark for mark in ".," if (has[mark] & ~grouped(mark)).any()]
@@ -112,6 +115,6 @@ def _with_decimal_point(text: pd.Series, decimal: str | None) -> pd.Series:
             return text.mask(has["."] | has[","], "?")  # is 1,250 or, beside 980, 1.250 about a thousand?
         else:
             decimal = "."
-    thousands = {".": ",", ",": "."}[decimal] + " \xa0\u202f'\N{RIGHT SINGLE QUOTATION MARK}"
+    thousands = {".": ",", ",": "."}[decimal]
     text = text.mask(grouped(thousands), text.str.replace(f"[{thousands}]", "", regex=True))
     return text.str.replace(",", ".")

@@ -23,7 +23,7 @@ from hierq.trials.declared import (
     is_forced,
     is_test,
 )
-from hierq.trials.headers import OPTIONAL, REQUIRED, SECOND_STAGE
+from hierq.trials.headers import OPTIONAL, REQUIRED, SECOND_STAGE, matching
 from hierq.trials.labels import EMPTY, EMPTY_OR_NONE, fold, is_text, respell, trim
 from hierq.trials.numeric import require_numbers
 from hierq.trials.offers import check_offered, check_options
@@ -50,6 +50,14 @@ def settle(table: pd.DataFrame, **given: Any) -> Declared:
     kept = declared(
         table.drop(columns=[PREFIX + name for name in given if name != "within"], errors="ignore")
     )
+    for field in (
+        "within",
+        "restart",
+        "offered",
+        "recounted",
+    ):  # a spreadsheet may have changed the headers' case
+        names: Any = tuple((matching(name, table.columns) or [name])[0] for name in getattr(kept, field))
+        kept = kept._replace(**{field: names})
     if "outcome_scale" in given:
         if not isinstance(scale := given["outcome_scale"], Real) or not 0 < float(scale) < math.inf:
             raise InputError(f"outcome_scale must be a positive number, such as 25, not {scale!r}.")

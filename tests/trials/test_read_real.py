@@ -38,7 +38,7 @@ def test_psychopy_files_give_the_authors_export(recipe, real_data):
 def test_bids_events_give_the_symbol_chosen(recipe):
     trials = recipe("bids-pst")
     assert trials.groupby("subject").size().tolist() == [360, 360, 120, 360, 360, 120]
-    assert trials.groupby("subject")["stimulus"].agg(set).tolist() == [{"AB", "CD", "EF"}] * 6
+    assert trials.groupby("subject")["stimulus"].agg(set).tolist() == [{"A vs B", "C vs D", "E vs F"}] * 6
     answered = trials.dropna(subset="choice")
     assert len(trials) - len(answered) == 15 and trials["age"].dtype.kind == "i"
     assert (answered["choice"].isin(["A", "C", "E"]) == answered["optimal"]).all()

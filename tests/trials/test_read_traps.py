@@ -102,7 +102,7 @@ def test_one_subject_in_two_groups(file):
 
 def test_spellings_of_a_level_are_one_level(file):
     clean = study().assign(site="Oslo")
-    raw = changed(changed(clean, 0, group="Control", site="OSLO"), 1, group="control ", stimulus="s2")
+    raw = changed(changed(clean, 0, group="Control", site="OSLO"), 1, group="control ", stimulus="s2.")
     raw = changed(raw, 2, group="CONTROL", choice=clean["choice"][2].lower(), trial_type="Punishment")
     assert_same(read_trials(file(raw)), clean)
 
@@ -127,11 +127,13 @@ _SPELLINGS = {
     "repeated header": _TEXT.replace("\ns2", f"\n\ufeff{_HEADER}\ns2"),
     "plus and minus": _TEXT.replace(",25", ",+25").replace("-", "\N{MINUS SIGN}"),
     "accountants' minus": _TEXT.replace("-25", "(25)"),
+    "units and totals": f"{_HEADER}\n,,-,,,points,(s),\n{_BODY}Total,,234,,,50,41.2,\n",
     "old Mac lines": _TEXT.replace("\n", "\r"),
     "Windows lines": _TEXT.replace("\n", "\r\n"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:Left out line")
 @pytest.mark.parametrize("name", _SPELLINGS)
 def test_ways_to_write_the_same_table(tmp_path, name):
     (tmp_path / "a.csv").write_bytes(_SPELLINGS[name].encode())
