@@ -70,7 +70,7 @@ def stay_shift(table: pd.DataFrame, choices: np.ndarray, outcomes: np.ndarray) -
     answered = (choices >= 0) & ~is_test(table)[order]
     latest = np.maximum.accumulate(np.where(answered, np.arange(len(table), dtype=np.int32), -1), axis=-1)
     previous = np.roll(latest, 1, axis=-1)
-    previous[..., 0] = -1
+    previous[..., :1] = -1
     follows = answered & ~is_forced(table)[order] & (previous >= np.searchsorted(lanes, lanes))
     before = np.take_along_axis(valence, previous, axis=-1) * follows
     stayed = np.take_along_axis(choices, previous, axis=-1) == choices

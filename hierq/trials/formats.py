@@ -166,6 +166,11 @@ def convert_pst(rows: Rows) -> None:
                 f"{rows.describe(bad, name, 3)}. Declare a code for missed trials with misses= (--miss). If "
                 "this is another format, name the stimulus with columns={'stimulus': NAME} (--column)."
             )
+    sets = {frozenset(pair) for pair in pairs[:-1]}
+    if len(frozenset().union(*sets)) < 2 * len(sets) and not rows.told.offered:  # digits recur across pairs
+        rows.told = rows.told._replace(offered=("option_1", "option_2"))
+        for place, name in enumerate(rows.told.offered):
+            rows.put(name, spread([pair[place] for pair in pairs[:-1]], types, rows.table["choice"], "str"))
     digits = [digit for pair in pairs[:-1] for digit in pair]
     rows.put(
         "choice", spread(digits, np.where(is_miss, -1, 2 * types + position), rows.table["choice"], "str")
@@ -183,6 +188,8 @@ def looks_like_pst(rows: Rows) -> bool:
 
 def refuse_hidden_stimulus(rows: Rows) -> None:
     """Refuse to assume a single pair while another column could be telling stimuli apart."""
+    if "second_choice" in rows:
+        return
     n_subjects = len(rows.coded("subject")[1])
     suspects = [
         name

@@ -14,7 +14,7 @@ from hierq.trials.rows import Rows
 
 LEAST_TRIALS = 20
 _LEVEL, _Z = 0.025, 1.96
-_LEAST_SUBJECTS = 3
+_LEAST_SUBJECTS, _MOST_OPTIONS = 3, 12
 # Reversals and drift move the optimal option on up to a fifth of trials; a key's meaning changes on half.
 _MOST_CONTRADICTIONS = 0.3
 _KEYS = (
@@ -73,9 +73,13 @@ def keys_for_choices(table: pd.DataFrame) -> str | None:
     named = [[c for c in table.columns if fold(label) in re.split(r"[\W_]+", fold(c))] for label in labels]
     for one, other in zip(*named, strict=False):
         first, second = table[one].astype(str), table[other].astype(str)
-        if (first != second).all() and set(first) == set(second) and first.nunique() <= len(table) / 4:
-            if first.groupby([table["subject"].array, table["stimulus"].array]).nunique().max() < 2:
-                continue
+        if not (first != second).all() or set(first) != set(second):
+            continue
+        # Chances that reverse, payoffs and stakes also come in such columns.
+        shown = pd.Series(pd.factorize(first)[0]).groupby(Rows(table).cells("subject", "stimulus"))
+        taken = pd.to_numeric(first.where(table["choice"].isin(labels[:1]), second), errors="coerce")
+        pays = (taken == table["outcome"]).mean() > 0.8
+        if (shown.diff().abs() > 0).mean() > 0.2 and shown.nunique().max() <= _MOST_OPTIONS and not pays:
             keys = dict(sorted(zip(map(str, labels), (one, other), strict=True)))
             flags = " ".join(f"--key {key}={name}" for key, name in keys.items())
             return (

@@ -159,7 +159,7 @@ def read_trials(
     [25, 0]
     """
     width = None
-    if isinstance(columns, list):
+    if isinstance(columns, list | tuple):
         if len(set(columns)) < (width := len(columns)):
             raise InputError(f"columns= lists a name twice: {listing(columns)}. Give each column its own.")
         columns = {name: f"column {i + 1}" for i, name in enumerate(columns)}

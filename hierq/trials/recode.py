@@ -17,7 +17,8 @@ from hierq.trials.table import as_list
 
 
 def _key(value: Any) -> str:
-    return "" if pd.isna(value) else fold(value).removeprefix("+")
+    key = "" if pd.isna(value) else fold(value).removeprefix("+")
+    return {"true": "1", "false": "0"}.get(key, key)
 
 
 def _lookup(rows: Rows, name: str, keys: list[Any]) -> np.ndarray:

@@ -18,6 +18,8 @@ from hierq.trials.participants import merged
 from hierq.trials.paths import bids_fields, name_fields
 from hierq.trials.rows import Rows
 
+_NO_STIMULUS = ("hierq_offered", "hierq_options", "second_choice")
+
 
 @dataclass
 class Sources:
@@ -60,6 +62,8 @@ class Sources:
 
     def add_frame(self, frame: pd.DataFrame) -> None:
         """Take a DataFrame, which is not changed."""
+        if self.width is not None and isinstance(frame.columns, pd.RangeIndex):
+            frame = frame.rename(columns=lambda position: f"column {position + 1}")
         self._add(self._renamed(frame, "the table"), "the table")
 
     def _renamed(self, frame: pd.DataFrame, where: str) -> pd.DataFrame:
@@ -93,7 +97,7 @@ class Sources:
         return frame
 
     def _add(self, frame: pd.DataFrame, where: str) -> None:
-        told = "hierq_offered" in frame or "hierq_options" in frame or not self.needs_stimulus
+        told = not self.needs_stimulus or any(name in frame for name in _NO_STIMULUS)
         optional = ["outcome"] if self.format == formats.GAIN_LOSS else []
         if told or self.format in formats.ONE_STIMULUS or self.columns.get("stimulus", "") is None:
             optional.append("stimulus")
