@@ -4,10 +4,12 @@ from . import plots as plots
 from . import studies as studies
 from ._version import __version__ as __version__
 from .behaviour import stats as stats
+from .checks.measures import measure as measure
 from .checks.predictive import predictive_check as predictive_check
 from .checks.predictive import prior_predictive_check as prior_predictive_check
 from .checks.regressors import regressors as regressors
 from .checks.sensitivity import prior_sensitivity as prior_sensitivity
+from .checks.statistics import Measure as Measure
 from .comparison.parity import parity as parity
 from .comparison.predictive_density import pointwise_log_likelihood as pointwise_log_likelihood
 from .comparison.ranking import compare as compare

@@ -1,36 +1,54 @@
 """Let a learner play a task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, listing
+from hierq.errors import InputError, require_known
 from hierq.learners import Learner, get_learner
 from hierq.likelihood import stepper
 from hierq.likelihood.evaluation import parameter_values
-from hierq.likelihood.fields import option_labels
+from hierq.likelihood.fields import Options
 from hierq.likelihood.lanes import Lanes, encode
-from hierq.tasks.feedback import Feedback, Rates, feedback
-from hierq.tasks.schedule import make_task
-from hierq.trials import as_trials
+from hierq.tasks.blank import READING, rates_of, stand_in
+from hierq.tasks.feedback import Feedback, Rates
+from hierq.tasks.offers import Offers
+from hierq.tasks.recorded import Task, UnknownTask
+from hierq.tasks.schedule import make_task, unchosen_outcomes
+from hierq.trials import as_trials, presentation_order
+from hierq.trials.declared import declare, declared
 from hierq.trials.headers import column_names
+
+
+def task_of(lanes: Lanes, rates: Rates = None) -> tuple[Task, np.ndarray]:
+    """The task behind encoded trials, and the row of the task that each of them is."""
+    # Trials outside a window say what the task was, too.
+    order = presentation_order(lanes.table)
+    options = Options(table := lanes.table.iloc[order])
+    chosen = np.where(options.answered, options.choice, -1)
+    offers = Offers(table, options.named(), options.offered, chosen, lanes.restarts)
+    return Task(offers, rates), np.argsort(order)[lanes.rows]
+
+
+def task_columns(lanes: Lanes) -> list[str]:
+    """The columns, besides hierq's own, from which replays and checks learn what the task was."""
+    named = [name for name in ("optimal_choice", "set_size") if name in lanes.table]
+    return [*task_of(lanes)[0].columns.values(), *named]
 
 
 @dataclass(frozen=True, eq=False)
 class Game:
-    """A task ready to be played any number of times."""
+    """A task ready to be played any number of times. `at` is the row of the task for each trial of the lanes."""
 
     learner: Learner
     lanes: Lanes
-    feedback: Feedback
-
-    @classmethod
-    def replaying(cls, learner: Learner, lanes: Lanes, rates: Rates = None) -> "Game":
-        """The task behind recorded trials. Missed trials stay missed."""
-        return cls(learner, lanes, feedback(lanes.table, option_labels(lanes.table), rates))
+    task: Task
+    at: np.ndarray
+    is_schedule: bool = False
 
     @classmethod
     def of(
@@ -40,72 +58,123 @@ class Game:
         within: Sequence[str] = (),
         carry_over: bool | None = None,
         rates: Rates = None,
+        rng: np.random.Generator | None = None,
+        **reading: Any,
     ) -> "Game":
-        """The game of a schedule like `make_task`'s, or of a trials table."""
-        if not isinstance(task, pd.DataFrame) or "choice" in task:
-            table = as_trials(task, within=within)
-            return cls.replaying(learner, encode(table, learner, within=within, carry_over=carry_over), rates)
-        if absent := [name for name in ("subject", "stimulus", "outcome_A", "outcome_B") if name not in task]:
+        """The game of a schedule, or of a trials table, in which missed and forced trials stay as they were."""
+        if is_schedule := isinstance(task, pd.DataFrame) and "choice" not in task:
+            shows_both = "forgone" in learner.graph().fields
+            rng = rng or np.random.default_rng(0)
+            rates = rates_of(task, rates)
+            table = stand_in(task, rates, reading | {"within": within}, shows_both, rng)
+        elif reading:
             raise InputError(
-                f"The task lacks {listing(absent)}. Give a table from make_task, or recorded trials."
+                f"{next(iter(reading))}= is for schedules. Give it to read_trials for recorded trials."
             )
-        if rates is not None:
-            raise InputError("This task has its own schedule of outcomes. rates= is for recorded trials.")
-        known = task[["outcome_A", "outcome_B"]].to_numpy(float)
-        # A stand-in run, which takes the larger outcome, makes the schedule a trials table.
-        b = np.abs(known[:, 1]) > np.abs(known[:, 0])
-        b[0], b[-1] = (False, True) if b.all() or not b.any() else (b[0], b[-1])
-        run = task.assign(
-            choice=np.where(b, "B", "A"), outcome=np.where(b, task["outcome_B"], task["outcome_A"])
-        )
-        if "forgone" in learner.graph().fields:
-            run["outcome_unchosen"] = np.where(b, task["outcome_A"], task["outcome_B"])
-        if "optimal_choice" in run:
-            run["optimal"] = run["choice"] == run.pop("optimal_choice")
-        table = as_trials(run.drop(columns=["outcome_A", "outcome_B"]), within=within)
+        else:
+            table = as_trials(task, within=within)
         lanes = encode(table, learner, within=within, carry_over=carry_over)
-        return cls(learner, lanes, Feedback("the task's schedule", known, np.full(known.shape, -1), []))
+        return cls(learner, lanes, *task_of(lanes, rates), is_schedule)
+
+    def resampled(self, table: pd.DataFrame, rows: np.ndarray) -> "Game":
+        """The game of a `table` made of these `rows` of this one's, with all that the whole told of the task."""
+        lanes = encode(as_trials(table), self.learner)
+        at = self.at[np.argsort(self.lanes.rows)][rows[lanes.rows]]
+        if not np.array_equal(lanes.options, self.task.offers.options[at]):
+            return self.of(self.learner, table, rates=self.task.rates)
+        return replace(self, lanes=lanes, at=at)
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        """What the options give on each trial of the lanes."""
+        return self.task.feedback.take(self.at)
 
     def play(self, values: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Play once per draw of `values` (draw, unit, parameter).
 
-        Returns ``choice`` (1 for option B), ``outcome`` and ``forgone`` (as typed), each (draw, row of the
-        table), with NaN on missed trials and outside the window.
+        Returns ``choice`` (a place, or -1), ``outcome`` and ``forgone`` (as typed), each (draw, trial of the
+        lanes). Choices and outcomes are as recorded on trials that are not scored.
         """
-        lanes = self.lanes
-        payoffs = self.feedback.draw(len(values), rng)[:, lanes.rows]
-        chose_b = stepper.run(self.learner, lanes, values, ["choice"], payoffs / lanes.scale, rng)["choice"]
-        a, b = payoffs[..., 0], payoffs[..., 1]
-        played = {"choice": chose_b, "outcome": np.where(chose_b, b, a), "forgone": np.where(chose_b, a, b)}
-        aligned = {name: np.full((len(values), len(lanes.table)), np.nan) for name in played}
-        for name, array in played.items():
-            aligned[name][:, lanes.rows[lanes.observed]] = array[:, lanes.observed]
-        return aligned
+        lanes, offers = self.lanes, self.task.offers
+        payoffs = self.feedback.draw(len(values), rng)
+        played = stepper.run(self.learner, lanes, values, ["choice"], payoffs / lanes.scale, rng)
+        choice = np.where(lanes.scored, played["choice"], offers.chosen[self.at]).astype(int)
+        outcome, forgone = (
+            np.take_along_axis(payoffs, place[..., None], axis=2)[..., 0]
+            for place in (choice, (choice == 0) * 1)
+        )
+        outcome = np.where(lanes.scored & offers.paid[self.at], outcome, offers.outcome[self.at])
+        return played | {"choice": choice, "outcome": outcome, "forgone": forgone}
 
     def trials(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """One simulated trials table, from natural-scale `values` (unit, parameter)."""
-        played = {name: array[0] for name, array in self.play(values[None], rng).items()}
-        table, answered = self.lanes.table, np.isfinite(played["choice"])
-        options = option_labels(table)
-        chosen = np.where(played["choice"] == 1, options[:, 1], options[:, 0])
-        same = chosen == table["choice"].to_numpy(object, na_value=None)
-        new: dict[str, Any] = {
-            "choice": pd.Series(chosen, table.index).where(answered).astype(table["choice"].dtype)
-        }
-        whole = answered.all() and table["outcome"].dtype.kind == "i" and not (played["outcome"] % 1).any()
-        new["outcome"] = played["outcome"].astype(int if whole else float)
-        if "outcome_unchosen" in table:
-            new["outcome_unchosen"] = np.where(table["outcome_unchosen"].notna(), played["forgone"], np.nan)
-        if "optimal" in table:
-            new["optimal"] = table["optimal"].where(same, 1 - table["optimal"]).where(answered)
-        if "side" in table and len(sides := table["side"].dropna().unique()) == 2:
-            new["side"] = table["side"].where(
-                same | ~answered, table["side"].map(dict(zip(sides, sides[::-1], strict=True)))
+        table, trial = self.lanes.table, np.argsort(self.lanes.rows)
+        played = {name: array[0, trial] for name, array in self.play(values[None], rng).items()}
+        at, scored, place = self.at[trial], self.lanes.scored[trial], played["choice"]
+        chosen, outcome = self.task.offers.options[at, place], played["outcome"]
+        if pd.isna(chosen[scored]).any():
+            row = table[scored & pd.isna(chosen)].iloc[0]
+            raise UnknownTask(
+                f"Subject {str(row['subject'])!r} never chose one of the options of stimulus "
+                f"{str(row['stimulus'])!r}, so it has no label. Name the options when reading, with offered=."
             )
-        # The learner has no reaction times, and the recorded ones belong to other choices.
+        whole = table["outcome"].dtype.kind == "i" and (outcome % 1 == 0).all()
+        new: dict[str, Any] = {
+            "choice": _like(table["choice"], chosen, scored),
+            "outcome": outcome.astype(int if whole else float),
+            "trial_type": table["trial_type"].mask(self.task.offers.mixed[at]),
+        }
+        if "outcome_unchosen" in table:
+            shown = scored & table["outcome_unchosen"].notna().to_numpy()
+            new["outcome_unchosen"] = table["outcome_unchosen"].astype(float).mask(shown, played["forgone"])
+        if (optimal := self._optimal(at, place)) is not None:
+            new["optimal"] = optimal
+        if "side" in table:
+            new["side"] = _side(table, place)
+        # The recorded times belong to other choices.
         simulated = table.assign(**new).drop(columns="rt", errors="ignore")
-        simulated.attrs["simulated"] = True
-        return simulated
+        if (
+            self.is_schedule
+            and "outcome_A" in table
+            and np.isfinite(unchosen_outcomes(self.task.offers)).all()
+        ):
+            # The papers' task can be told from its trials alone.
+            simulated = simulated.drop(columns=["outcome_A", "outcome_B", "optimal_choice"], errors="ignore")
+        return declare(simulated, simulated=True)
+
+    def _optimal(self, at: np.ndarray, place: np.ndarray) -> np.ndarray | None:
+        """Whether each choice was a better one, where the table or a schedule's rates say so."""
+        task, table = self.task, self.lanes.table
+        if "optimal" not in table and not self.is_schedule:
+            return None
+        better = task.marked[at]
+        if "optimal" in table and not self.is_schedule:
+            better = np.where(table["optimal"].notna().to_numpy()[:, None], better, np.nan)
+        elif "optimal_choice" not in table:
+            if not task.is_stated:
+                return None
+            better = np.where(task.better.any(axis=1, keepdims=True), task.better, np.nan)[at]
+        return better[np.arange(len(at)), place]
+
+
+def _like(column: pd.Series, labels: np.ndarray, replaced: np.ndarray) -> pd.Series:
+    """`column` with new `labels` on some rows, and of the same type if that can hold them."""
+    new = column.astype(object).mask(replaced, labels)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return new.astype(pd.CategoricalDtype(column.cat.categories.union(new.dropna().unique(), sort=False)))
+    return new.astype(column.dtype, errors="ignore")
+
+
+def _side(table: pd.DataFrame, place: np.ndarray) -> pd.Series:
+    """The side or key of the option in each `place`; empty where the table does not tell it."""
+    options = Options(table)
+    changed = options.answered & (place != options.choice)
+    try:
+        labels, codes = options.sides()
+    except InputError:
+        return table["side"].mask(changed)
+    names = np.array([*labels, *declared(table).offered, None, None], dtype=object)
+    return _like(table["side"], names[codes[np.arange(len(table)), place]], changed)
 
 
 def simulate(
@@ -117,6 +186,7 @@ def simulate(
     within: str | Sequence[str] = (),
     carry_over: bool | None = None,
     random_seed: Any = None,
+    **reading: Any,
 ) -> pd.DataFrame:
     """Simulate trials from a learner.
 
@@ -127,27 +197,42 @@ def simulate(
     parameters : DataFrame or mapping
         Natural-scale values, indexed by subject (and level, with `within`), or one value per parameter.
     task : str or DataFrame
-        An order of the papers' task; a schedule from `make_task`; or recorded trials, whose stimuli, order
-        and misses are kept while the learner makes its own choices.
+        An order of the papers' task; recorded trials, whose stimuli, order, misses and forced trials are
+        kept while the learner makes its own choices; or a schedule, which is a table without ``choice``.
+        A schedule says what each option gives with `rates`, or in a column ``outcome_<label>`` or
+        ``chance_<label>`` for each. It may have ``optimal_choice``, ``forced_choice`` and ``full_feedback``.
     rates : mapping, optional
-        For recorded trials, ``{(stimulus, choice): {outcome: probability}}``; a choice alone as the key
-        covers all stimuli. By default the task's schedule where the data reveal it, else empirical rates.
+        For each choice, or each ``(stimulus, choice)``, either ``{outcome: probability}`` or the name of a
+        column with its outcomes or its chance of the higher outcome. By default, recorded trials are replayed
+        on the task that each subject had, as far as they reveal it.
     within, carry_over
         As in `fit`.
     random_seed : int or numpy.random.Generator, optional
         The same seed gives the same trials.
+    **reading
+        For a schedule: `offered`, `options`, `test`, `restart` and `outcome_scale`, as in `read_trials`.
 
     Returns
     -------
     DataFrame
         A trials table of simulated choices.
 
+    Raises
+    ------
+    InputError
+        If recorded trials do not tell what the other options would have given. It says what is needed.
+
     Examples
     --------
     >>> len(simulate("q", {"alpha": 0.3, "temperature": 0.2}, random_seed=1))
     160
+    >>> bandit = pd.DataFrame({"subject": 1, "chance_left": [0.8] * 30, "chance_right": 0.2})
+    >>> simulate("q", {"alpha": 0.3, "temperature": 0.2}, bandit, random_seed=1)["optimal"].size
+    30
     """
     model, rng = get_learner(learner), np.random.default_rng(random_seed)
+    for name in reading:
+        require_known(name, READING, "argument of simulate")
     if isinstance(task, str):
         subjects: Any = 1
         if isinstance(parameters, pd.DataFrame):
@@ -156,7 +241,7 @@ def simulate(
             )
             subjects = list(dict.fromkeys(subjects))
         task = make_task(subjects, task, random_seed=rng)
-    game = Game.of(model, task, column_names(within, "within"), carry_over, rates)
+    game = Game.of(model, task, column_names(within, "within"), carry_over, rates, rng, **reading)
     values = parameter_values(parameters, model, game.lanes)
     for j, name in enumerate(model.parameters):
         kinds = game.lanes.fields["valence"][np.isnan(values[game.lanes.unit, j])]

@@ -5,7 +5,7 @@ from hierq.plots.individuals import estimates, performance, r0, r0_bias, subject
 from hierq.plots.likelihood import parity, surface
 from hierq.plots.models import comparison, selection
 from hierq.plots.posterior import contrasts, covariate, groups
-from hierq.plots.predictive import learning_curves, spread, stay_shift
+from hierq.plots.predictive import learning_curves, measure, spread, stay_shift
 from hierq.plots.sampler import diagnostics
 from hierq.plots.studies import calibration, mimicry, model_recovery, parameter_recovery, power
 
@@ -19,6 +19,7 @@ __all__ = [
     "estimates",
     "groups",
     "learning_curves",
+    "measure",
     "mimicry",
     "model_recovery",
     "parameter_recovery",

@@ -1,36 +1,39 @@
-"""Learning curves, win-stay and lose-shift, and spread: the data alone, or beside a model's predictions."""
+"""Learning curves, win-stay and lose-shift, and other measures: the data alone, or beside a model's predictions."""
 
 import inspect
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from hierq import behaviour
 from hierq.behaviour.tables import Columns
+from hierq.checks import measures
+from hierq.checks.history import NO_BETTER
 from hierq.checks.predictive import PredictiveCheck, predictive_check
+from hierq.checks.statistics import Measure
 from hierq.errors import InputError, listing
 from hierq.mle.grid import GridFit
-from hierq.plots import marks
+from hierq.plots import bands, marks
 from hierq.plots.data import MEANS, course, measured, trial_types
-from hierq.plots.sources import Colours, Styles, finish, grouped, require
-from hierq.plots.style import INK, Figure, group_styles, panels, styled, text
+from hierq.plots.sources import Colours, finish, require
+from hierq.plots.style import Figure, panels, styled, text
 from hierq.results.fit import Fit
 
 type Source = pd.DataFrame | Fit | GridFit
 
-_MOST_PANELS = 60
 _PREDICTIONS = {
     "posterior": "whole runs replayed from the posterior",
     "prior": "whole runs replayed from the prior",
-    "grid": "whole runs replayed at the grid estimates",
+    "grid": "whole runs replayed at each subject's estimates",
     "one-step": "one-step predictions, each given the real history",
 }
+_AXES = {"optimal": "Share optimal", "stay": "Share of stays", "choice": "Share of choices", "rt": "Seconds"}
 
 
 def _check(
-    source: Source, check: PredictiveCheck | None, by: Columns, options: Any
+    source: Source, check: PredictiveCheck | None, by: Columns, options: Any, **more: Any
 ) -> PredictiveCheck | None:
     # A check does not know whether its fit converged, so the fit must come with it.
     if isinstance(source, PredictiveCheck):
@@ -45,68 +48,23 @@ def _check(
             f"With a fit, options are those of predictive_check, which has no {listing(sorted(unknown))}. "
             "To plot the data alone, give fit.trials."
         )
-    if by is None and isinstance(source, GridFit):
-        by = source.lanes.within
-    return predictive_check(source, by=by, **options)
+    return predictive_check(source, by=by, **options | more)
 
 
-def _rows(table: pd.DataFrame, colours: Colours) -> tuple[pd.DataFrame, Styles]:
+def _rows(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         raise InputError(
-            "The check has nothing to draw here: it needs optimal choices, and several subjects."
+            "The check has nothing to draw here: it needs repeated stimuli, and several subjects."
         )
-    table = table.reset_index()
-    return table, group_styles(table["group"].cat.categories, colours)
+    return table.reset_index()
 
 
-def _words(check: PredictiveCheck, shape: str) -> str:
+def _words(check: PredictiveCheck, shape: str, table: pd.DataFrame) -> str:
+    neutral = "trial_type" in table and table["trial_type"].astype(str).str.endswith(NO_BETTER).any()
     return (
-        f"Black marks: the data. {shape}: mean and central {100 * check.prob:g}% "
+        f"Marks: the data, from n subjects. {shape}: mean and central {100 * check.prob:g}% "
         f"of {_PREDICTIONS[check.kind]}."
-    )
-
-
-def _intervals(ax: Axes, table: pd.DataFrame, places: pd.Categorical, styles: Styles) -> None:
-    width = min(0.22, 0.62 / len(styles))
-    for (rows, style), shift in zip(
-        marks.by_group(table["group"], styles), marks.offsets(styles), strict=True
-    ):
-        own, x = table[rows], places.codes[rows] + shift
-        ax.bar(x, own["high"] - own["low"], width, own["low"], color=style["color"], alpha=0.45, lw=0)
-        ax.hlines(own["predicted"], x - width / 2, x + width / 2, color=style["color"], lw=2)
-        ax.plot(x, own["observed"], ls="", color=INK, marker=style["marker"], ms=4.5)
-    ax.use_sticky_edges = False
-    marks.slots(ax, [f"{kind} trials" for kind in places.categories])
-
-
-def _predicted_curves(check: PredictiveCheck, colours: Colours) -> Figure:
-    table, styles = _rows(check.curves, colours)
-    kinds, time = trial_types(table["trial_type"]).categories, check.curves.index.names[-1]
-    times = grouped(table, str(time))
-    cells = [(group, kind) for group in styles for kind in kinds]
-    if len(cells) > _MOST_PANELS:
-        raise InputError(f"This plot would have {len(cells)} panels; the limit is {_MOST_PANELS}. Use by=.")
-    across = 1 < len(styles) <= 4
-    if across:
-        cells = [(group, kind) for kind in kinds for group in styles]
-    figure, axes = panels(len(cells), columns=len(styles) if across else 4, size=(2.5, 2.4), sharey=True)
-    for ax, (group, kind) in zip(axes, cells, strict=True):
-        rows = ((table["group"] == group) & (table["trial_type"] == kind)).to_numpy()
-        own = table[rows].set_axis(times.codes[rows]).reindex(range(len(times.categories)))
-        colour = styles[group]["color"]
-        ax.fill_between(own.index, own["low"], own["high"], color=colour, alpha=0.25, lw=0)
-        # A band has no width at a block without neighbours.
-        alone = own[own["low"].shift(1).isna() & own["low"].shift(-1).isna()].dropna(subset="low")
-        ax.vlines(alone.index, alone["low"], alone["high"], color=colour, alpha=0.25, lw=8)
-        ax.plot(own.index, own["predicted"], color=colour, marker="_")
-        ax.plot(own.index, own["observed"], ls="", color=INK, marker=styles[group]["marker"], ms=4.5)
-        if not rows.any():
-            marks.absent(ax, words="no trials")
-        marks.block_axis(ax, times, "Block" if time == "block" else "Showing of the stimulus")
-        marks.guide(ax, y=50)
-        ax.set_title(f"{text(group, 32)}\n" * (group != "all") + f"{kind} trials", fontsize=9)
-    marks.label_rows(axes, "Percent optimal")
-    return figure
+    ) + " With no better option, the one that has paid best lately counts as optimal." * bool(neutral)
 
 
 @styled
@@ -125,7 +83,7 @@ def learning_curves(
     source : DataFrame, Fit or GridFit
         Trials, or a fit to replay.
     by : str or list of str, optional
-        Columns whose combinations are the groups. By default a fit's own.
+        Columns whose combinations are the groups, of subjects or of trials. By default a fit's own.
     check : PredictiveCheck, optional
         A check of `source` that is already made, to draw in place of a new one.
     colours : mapping, optional
@@ -139,7 +97,11 @@ def learning_curves(
     Figure
     """
     if check := _check(source, check, by, options):
-        return finish(_predicted_curves(check, colours), _words(check, "Bands"), source)
+        table = _rows(check.curves)
+        figure, _ = bands.courses(table, ["trial_type"], None, table.columns[2], "Percent optimal", colours)
+        for ax in figure.axes:
+            marks.guide(ax, y=check.chance and 100 * check.chance)
+        return finish(figure, _words(check, "Bands", table), source)
     table, groups, styles = measured(behaviour.percent_optimal, source, by, colours, **options)
     kinds = trial_types(table["trial_type"]).rename_categories(lambda kind: f"{kind} trials")
     figure = course(table, "percent_optimal", kinds, groups, styles, "Percent optimal")
@@ -174,21 +136,19 @@ def stay_shift(
     if check := _check(source, check, by, options):
         if counts:
             raise InputError("Predictions are of rates. For counts, give the trials alone.")
-        table, styles = _rows(check.stay_shift, colours)
-    else:
-        measure = behaviour.win_stay_lose_shift
-        table, groups, styles = measured(measure, source, by, colours, per="trial_type", **options)
+        table = _rows(check.stay_shift)
+        figure, styles = bands.bars(table, "response", ["trial_type"], "Rate", colours)
+        return finish(figure, _words(check, "Bars", table), source, key=styles)
+    table, groups, styles = measured(
+        behaviour.win_stay_lose_shift, source, by, colours, per="trial_type", **options
+    )
     figure, axes = panels(2, size=(max(3.0, 0.5 * len(styles)), 2.8))
     for ax, response in zip(axes, ("win-stay", "lose-shift"), strict=True):
-        rows = np.asarray(table["response"] == response)
-        kinds = trial_types(table["trial_type"])[rows]
-        if check:
-            _intervals(ax, table[rows], kinds, styles)
-        else:
-            kinds = kinds.rename_categories(lambda kind: f"{kind} trials")
-            marks.means(ax, table["count" if counts else "rate"][rows], kinds, groups[rows], styles)
+        rows = (table["response"] == response).to_numpy()
+        kinds = trial_types(table["trial_type"])[rows].rename_categories(lambda kind: f"{kind} trials")
+        marks.means(ax, table["count" if counts else "rate"][rows], kinds, groups[rows], styles)
         ax.set(title=response, ylabel="Responses" if counts else "Rate")
-    return finish(figure, _words(check, "Bars") if check else f"{MEANS} (dots).", source, key=styles)
+    return finish(figure, f"{MEANS} (dots).", source, key=styles)
 
 
 @styled
@@ -213,8 +173,70 @@ def spread(
     """
     if not (check := _check(source, check, by, options)):
         raise InputError("This plot compares predictions with the data. Give a fit, or check=.")
-    table, styles = _rows(check.spread, colours)
-    figure, (ax,) = panels(size=(3.6 + 0.3 * len(styles), 2.8))
-    _intervals(ax, table, trial_types(table["trial_type"]), styles)
-    ax.set_ylabel("Sd of percent optimal")
-    return finish(figure, _words(check, "Bars"), source, key=styles)
+    table = _rows(check.spread)
+    figure, styles = bands.bars(table, None, ["trial_type"], "Sd of percent optimal", colours)
+    return finish(figure, _words(check, "Bars", table), source, key=styles)
+
+
+@styled
+def measure(
+    source: Source,
+    measure: str | Measure,
+    *,
+    by: Columns = None,
+    check: PredictiveCheck | None = None,
+    colours: Colours = None,
+    **options: Any,
+) -> Figure:
+    """Plot a measure, such as choose-A and avoid-B: the data alone or, given a fit, with its predictions.
+
+    Parameters
+    ----------
+    source, by, check, colours
+        As in `learning_curves`.
+    measure : str or Measure
+        As in `hierq.measure`, or the name of one of the `check`'s measures.
+    **options
+        With trials, for `hierq.measure`. With a fit, for `predictive_check`.
+
+    Returns
+    -------
+    Figure
+    """
+    asked = {} if check else {"measures": {"asked": measures.find(measure)}}
+    if check := _check(source, check, by, options, **asked):
+        names = [n for n, m in check.definitions.items() if (n == "asked" if asked else measure in (n, m))]
+        if not names:
+            raise InputError(
+                f"The check does not have this measure; it has {listing(check.measures) or 'none'}. Ask for it "
+                "with predictive_check(fit, measures=...)."
+            )
+        definition, table = check.definitions[names[0]], check.measures[names[0]].reset_index()
+    else:
+        definition, each = measures.find(measure), measures.measure(source, measure, by=by, **options)
+        cells = each.groupby(list(each.columns[1:-2]), observed=True)["value"]
+        table = cells.agg(observed="mean", error="sem", n_subjects="count").reset_index()
+    keys, per = list(table.columns[1 : table.columns.get_loc("observed")]), list(definition.per)
+    label = _AXES.get(definition.of, text(definition.of))
+    label = label if definition.equals is None else f"Share {text(definition.equals)}"
+    if is_course := bool(per) and table[per[-1]].dtype.kind in "if" and table[per[-1]].nunique() > 2:
+        others = [key for key in keys if key != per[-1]]
+        figure, styles = bands.courses(
+            table, others[:-1], others[-1] if others else None, per[-1], label, colours
+        )
+        for ax in figure.axes if per[-1] == "from_reversal" else ():
+            marks.guide(ax, x=-0.5)
+    else:
+        figure, styles = bands.bars(table, None, keys, label, colours)
+    words = (
+        _words(check, "Bands" if is_course else "Bars", table) if check else f"{MEANS}, of whom there are n."
+    )
+    return finish(figure, f"{definition.title}. {words}".removeprefix(". "), source, key=styles)
+
+
+def plots_of(check: PredictiveCheck) -> dict[str, Callable[..., Figure]]:
+    """The plot of each of a check's `tables`, by title. Call it with the fit and ``check=``."""
+    drawn = [(learning_curves, check.curves), (stay_shift, check.stay_shift), (spread, check.spread)]
+    found = {id(table): plot for plot, table in drawn}
+    found |= {id(table): partial(measure, measure=name) for name, table in check.measures.items()}
+    return {title: found[id(table)] for title, table in check.tables.items()}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError, require_known
+from hierq.tasks.offers import Offers
 from hierq.trials import limits
 
 ORDERS = ("intermixed", "reward-first", "punish-first")
@@ -94,3 +95,24 @@ def make_task(
 def subject_labels(count: int) -> list[str]:
     """s01, s02 and so on."""
     return [f"s{i:0{max(2, len(str(count)))}}" for i in range(1, count + 1)]
+
+
+def unchosen_outcomes(offers: Offers) -> np.ndarray:
+    """The other option's outcome if this is the papers' task, where exactly one answer is correct; else NaN.
+
+    The task is recognised by its signature: read that way, every stimulus is in one category 8 times in 10.
+    """
+    paid, sizes = offers.paid, np.abs(offers.outcome[offers.paid])
+    unknown, size = np.full(len(paid), np.nan), sizes.max(initial=0)
+    if (
+        offers.options.shape[1] != 2
+        or (offers.valence[paid] == 0).any()
+        or not np.isin(sizes, [0, size]).all()
+    ):
+        return unknown
+    is_b = (offers.chosen == 1) == ((offers.outcome != 0) == (offers.valence > 0))
+    a, b, shown = (np.bincount(offers.series, mask) for mask in (~is_b & paid, is_b & paid, ~offers.test))
+    fits = (np.maximum(a, b) * SHOWINGS <= shown * COMMON) & (
+        np.minimum(a, b) * SHOWINGS <= shown * (SHOWINGS - COMMON)
+    )
+    return offers.valence * size - offers.outcome if fits.all() else unknown

@@ -81,6 +81,7 @@ def test_the_cohorts_have_the_papers_sizes_and_equal_their_csv_files(name, colum
     trials, truth = getattr(hq.datasets, name)(), hq.datasets.true_parameters(name)
     assert trials.groupby(column)["subject"].nunique().to_dict() == sizes
     folder = Path(__file__).parents[2] / "data"
+    assert trials.pop("hierq_simulated").all()
     pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), trials, check_dtype=False)
     pd.testing.assert_frame_equal(
         pd.read_csv(folder / f"{name}_parameters.csv", index_col=0), truth, check_dtype=False
