@@ -17,7 +17,7 @@ SUBJECTS, TRIALS, SLOPE = 20, 160, 0.3
 
 
 def cohort(seed):
-    """People whose loss rate follows theta. Those with more theta overall have lower rates, to mislead a pooled slope."""
+    """People whose loss rate follows theta. Those with more theta overall have lower rates, as a trap."""
     rng, people = np.random.default_rng(seed), np.arange(SUBJECTS)
     level = rng.normal(size=SUBJECTS)
     change, unrelated = rng.normal(size=(2, TRIALS, SUBJECTS))

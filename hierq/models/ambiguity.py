@@ -86,17 +86,21 @@ def refuse_shared_ids(table: pd.DataFrame, column: str, others: Sequence[str]) -
         table["session"].nunique() == most("session", subject) and most(column, codes(table, ["session"])) > 1
     )
     if column != "session" and (column == "group" or not (traits or crossover)):
-        raise InputError(two_readings(table, column))
+        several = table[column].groupby(subject).transform("nunique").to_numpy() > 1
+        raise InputError(two_readings(table, column, several))
 
 
-def two_readings(table: pd.DataFrame, column: str) -> str:
-    """The message for subjects with several values of a column that might belong to different people."""
-    several = table[column].groupby(table["subject"].array, observed=True).nunique() > 1
-    return (
-        f"{column!r} changes within subject {listing(several.index[several], 3)}. If the same people took part "
-        f"under each {column!r}, say within={column!r} (--within {column}). If different people share an ID, give "
-        f"each their own, as in trials['subject'] = trials[{column!r}].astype(str) + '-' + "
-        "trials['subject'].astype(str). If it is a slip, give each subject one value."
+def two_readings(table: pd.DataFrame, column: str, rows: np.ndarray) -> str:
+    """The message for the subjects of `rows`, who have several values of a column that should describe them."""
+    words = f"{column!r} changes within subject {listing(table['subject'][rows].unique(), 3)}. "
+    if table[column].nunique() <= _MOST_CODES:
+        words += (
+            f"If the same people took part under each {column!r}, say within={column!r} (--within {column}). "
+        )
+    return words + (
+        "If different people share an ID, give each their own, as in trials['subject'] = "
+        f"trials[{column!r}].astype(str) + '-' + trials['subject'].astype(str). If it is a slip, give each "
+        "subject one value."
     )
 
 

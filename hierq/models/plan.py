@@ -68,6 +68,8 @@ class Plan:
         formulas: dict[str, Formula] = {}
         for name, one in written.items():
             if name not in formulas:
+                if "rt" in by_trial and "rt" in one.columns and not saved:
+                    _refuse_peeking(table, learner, name)
                 learner, parts = trial.split(learner, name, one, factors)
                 formulas |= parts
         covariates = [column for column in columns if column not in factors]
@@ -93,6 +95,16 @@ def _read_formulas(formula: Any, parameters: Sequence[str]) -> dict[str, Formula
         require_known(name, [*parameters, "all"], "parameter in formula")
     own = {p: given.get(p, given.get("all")) for p in parameters if given.keys() & {p, "all"}}
     return {p: Formula.parse(**f) if isinstance(f, Mapping) else Formula.parse(f) for p, f in own.items()}
+
+
+def _refuse_peeking(table: pd.DataFrame, learner: Learner, parameter: str) -> None:
+    """A trial's time may change what is learned from it, but not how its response is predicted."""
+    told = declared(table)
+    if f"p:{parameter}" in learner.graph(len(told.offered or told.options) or 2).predictors:
+        raise InputError(
+            f"'rt' is part of the response that {parameter} predicts, so its formula cannot use it. Use the "
+            "previous trial's time, as a new column, or model the times with '+diffusion'."
+        )
 
 
 def _stated(by: Sequence[str], formulas: Mapping[str, Formula]) -> dict[str, bool]:
@@ -146,5 +158,5 @@ def _changes_between_sessions(table: pd.DataFrame, column: str, within: Sequence
             "Fill it in, or leave those subjects out."
         )
     if (varies := _varies(table, column, _runs(table, within))).any():
-        raise InputError(ambiguity.two_readings(table[varies], column))
+        raise InputError(ambiguity.two_readings(table, column, varies))
     return bool(_varies(table, column, ["subject", *within]).any())

@@ -1,6 +1,6 @@
 """A fit's settings, in the sentences of a methods section."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -17,12 +17,6 @@ REFERENCES = {
     "lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research 15:1593–1623.",
     "Merkle et al., 2019": "Merkle EC, Furr D, Rabe-Hesketh S (2019). Bayesian comparison of latent variable "
     "models: conditional versus marginal likelihoods. Psychometrika 84:802–829.",
-    "Moustafa et al., 2015": "Moustafa AA, Gluck MA, Herzallah MM, Myers CE (2015). The influence of trial "
-    "order on learning from reward vs. punishment in a probabilistic categorization task: experimental and "
-    "computational analyses. Frontiers in Behavioral Neuroscience 9:153. doi:10.3389/fnbeh.2015.00153",
-    "Myers et al., 2013": "Myers CE, et al. (2013). Learning to obtain reward, but not avoid punishment, is "
-    "affected by presence of PTSD symptoms in male veterans: empirical data and computational model. "
-    "PLOS ONE 8(8):e72508. doi:10.1371/journal.pone.0072508",
     "Phan et al., 2019": "Phan D, Pradhan N, Jankowiak M (2019). Composable effects for flexible and "
     "accelerated probabilistic programming in NumPyro. arXiv:1912.11554",
     "Vehtari et al., 2017": "Vehtari A, Gelman A, Gabry J (2017). Practical Bayesian model evaluation using "
@@ -96,6 +90,8 @@ def learner(fit: Fit) -> str:
     words = f"The learner was {model.name}{cited}. {' '.join(model.equations) or own}"
     if model.toward is not None:
         words += f" The favoured response was {model.toward}."
+    if model.tied:
+        words += f" We tied {_joined(f'{name} to {other}' for name, other in model.tied.items())}."
     if model.fixed:
         words += f" We fixed {_joined(f'{name} at {value:g}' for name, value in model.fixed.items())}."
     return words
@@ -246,6 +242,6 @@ def paragraph(
     return " ".join([*parts, _software(fit)])
 
 
-def references(text: str) -> list[str]:
-    """The works that `text` cites."""
-    return [reference for citation, reference in REFERENCES.items() if citation in text]
+def references(text: str, sources: Mapping[str, str] | None = None) -> list[str]:
+    """The works that `text` cites, from hierq's own list and from a learner's `sources`."""
+    return sorted(full for citation, full in {**REFERENCES, **(sources or {})}.items() if citation in text)

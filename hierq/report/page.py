@@ -159,4 +159,4 @@ def _contents(
     )
     text = methods.paragraph(fit, prob, check, ranking, _REPLAYS)
     done["Methods"] = [Block("text", text)]
-    return {"sections": done, "references": methods.references(text)}
+    return {"sections": done, "references": methods.references(text, fit.learner.sources)}

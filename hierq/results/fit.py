@@ -420,6 +420,7 @@ class Fit(Result):
     def _sections(self) -> list[str | pd.DataFrame]:
         sizes, lanes = self.idata["posterior"].sizes, self.lanes
         held = "".join(f", {name} = {value:g}" for name, value in self.learner.fixed.items())
+        held += "".join(f", {name} = {other}" for name, other in self.learner.tied.items())
         heading = (
             f"{self.learner.name}{held}: {len(lanes.subjects)} subjects, {len(lanes.observed)} choices, "
             f"outcome scale {lanes.scale:g}; {sizes['chain']} chains x {sizes['draw']} draws, "

@@ -6,20 +6,32 @@ import numpy as np
 import pandas as pd
 
 from hierq.learners import Learner
+from hierq.likelihood.lanes import codes, encode
 from hierq.models.design import Design
 from hierq.models.formula import Formula
 from hierq.models.problem import Problem, Settings
-from hierq.trials.declared import declare, from_format_1
+from hierq.trials import presentation_order
+from hierq.trials.declared import TEST, declare, from_format_1
 
 
 def migrate(trials: pd.DataFrame, learner: Learner, settings: Settings) -> tuple[pd.DataFrame, Settings]:
     """The trials and settings that say today what these said then. All its settings were explicit."""
     trials = declare(from_format_1(trials), within=settings.within)
+    if settings.carry_over and settings.within and settings.window is not None:
+        trials = trials.assign(**{TEST: _after_window(trials, learner, settings)})
     if not settings.formula:
         return trials, settings
     design = Problem(trials, learner, settings).design
     formulas = {p: {"text": f.text, "basis": _basis(design, p)} for p, f in design.formulas.items()}
     return trials, replace(settings, formula=formulas)
+
+
+def _after_window(trials: pd.DataFrame, learner: Learner, settings: Settings) -> np.ndarray:
+    """The trials after each level's window. They taught the next level nothing, as test trials do today."""
+    lanes = encode(trials, learner, within=settings.within, window=settings.window, carry_over=False)
+    time = pd.Series(np.argsort(presentation_order(trials)))
+    runs = codes(trials, ["subject", *settings.within, *(["session"] if "session" in trials else [])])
+    return (time > time.where(time.index.isin(lanes.rows)).groupby(runs).transform("max")).to_numpy()
 
 
 def _basis(design: Design, parameter: str) -> list[list[float]]:

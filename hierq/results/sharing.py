@@ -19,7 +19,7 @@ def used_columns(problem: Problem) -> list[str]:
         *problem.lanes.within,
         *design.frame,
         *design.trial.codings,
-        *getattr(problem.lanes, "columns", ()),
+        *problem.lanes.columns,
     ]
 
 

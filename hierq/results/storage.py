@@ -44,7 +44,7 @@ def write(
     ]
     table = shareable(table, [*used_columns(problem), *named])
     description = {
-        "learner": describe(problem.learner),
+        "learner": describe(problem.learner, problem.lanes.n_options),
         "settings": asdict(settings),
         "options": asdict(options),
         "categories": _categories(table),

@@ -35,7 +35,13 @@ def test_a_saved_fit_opens_whole(fit, tmp_path):
     assert loaded.idata.identical(fit.idata)
     assert (loaded.options, loaded.fingerprint, loaded.lanes.scale) == (fit.options, fit.fingerprint, 50)
     pd.testing.assert_frame_equal(loaded.trials.drop(columns="note"), fit.trials.drop(columns="note"))
-    for table in (hq.Fit.summary, hq.Fit.subjects, hq.Fit.contrast, hq.regressors, lambda f: f.priors):
+    for table in (
+        hq.Fit.summary,
+        hq.Fit.subjects,
+        hq.Fit.contrast,
+        lambda f: hq.regressors(f).drop(columns="note"),
+        lambda f: f.priors,
+    ):
         pd.testing.assert_frame_equal(table(loaded), table(fit))
     assert "posterior" in xr.load_datatree(tmp_path / "new" / "fit.nc", engine="h5netcdf")
 
