@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 import hierq as hq
 from hierq.cli import options, saving
-from hierq.cli.fitting import keep_option, kept_columns
+from hierq.cli.fitting import keep_option, kept_columns, tie_option
 from hierq.cli.reading import optional_trials_argument
 
 
@@ -45,6 +45,7 @@ class _Command(click.Command):
 @click.option("--criterion", type=click.Choice(["loo", "waic"]), default="loo", show_default=True)
 @click.option("--unit", type=click.Choice(["subject", "trial"]), default="subject", show_default=True)
 @options.learner_settings
+@tie_option
 @options.model_options
 @keep_option
 @options.out_option("hierq-out")
@@ -55,6 +56,7 @@ def compare(
     criterion: str,
     unit: str,
     toward: str | None,
+    tied: dict[str, str],
     keep: tuple[str, ...],
     out: Path,
     **settings: Any,
@@ -68,12 +70,15 @@ def compare(
     fits = load_fits(saved)
     fixed = settings.pop("fixed")
     models = {name: hq.learner(name, toward=toward) for name in learners}
-    if unused := set(fixed).difference(*(model.parameters for model in models.values())):
-        raise click.UsageError(f"No --learner has the parameter {min(unused)!r} to fix.")
+    if unused := {*fixed, *tied}.difference(*(model.parameters for model in models.values())):
+        raise click.UsageError(f"No --learner has the parameter {min(unused)!r} to fix or tie.")
     saving.reserve(out, ["compare.csv", "criteria.csv", *(f"fit-{m.name}.nc" for m in models.values())])
     kept = kept_columns(trials, keep)
     for name, model in models.items():
         click.echo(f"Fitting {name}", err=True)
+        model = model.tie(
+            {parameter: other for parameter, other in tied.items() if parameter in model.parameters}
+        )
         held = {parameter: value for parameter, value in fixed.items() if parameter in model.parameters}
         fits[f"{name} (new)" if name in fits else name] = result = hq.fit(
             trials, model, fixed=held, **settings

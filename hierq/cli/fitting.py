@@ -17,6 +17,14 @@ _FIT_FILES = ("fit.nc", *(f"{name}.csv" for name in _FIT_TABLES))
 keep_option = click.option(
     "--keep", multiple=True, metavar="COLUMN", help="Also save this column, which the model does not use."
 )
+tie_option = click.option(
+    "--tie",
+    "tied",
+    multiple=True,
+    metavar="NAME=OTHER",
+    callback=pairs,
+    help="Give a parameter another's value.",
+)
 
 
 def kept_columns(trials: Any, keep: Iterable[str]) -> list[str]:
@@ -69,11 +77,18 @@ def _files_of(settings: dict[str, Any]) -> list[str]:
 @trials_argument
 @options.learner_option
 @options.learner_settings
+@tie_option
 @options.model_options
 @keep_option
 @options.out_option("hierq-out")
 def fit(
-    trials: Any, learner: str, toward: str | None, keep: Iterable[str], out: Path, **settings: Any
+    trials: Any,
+    learner: str,
+    toward: str | None,
+    tied: dict[str, str],
+    keep: Iterable[str],
+    out: Path,
+    **settings: Any,
 ) -> None:
     """Fit the hierarchical model, and write fit.nc and CSV tables.
 
@@ -83,7 +98,7 @@ def fit(
     keep = kept_columns(trials, keep)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hq.ConvergenceWarning)  # the printed fit says so
-        result = hq.fit(trials, hq.learner(learner, toward=toward), **settings)
+        result = hq.fit(trials, hq.learner(learner, toward=toward, tied=tied), **settings)
         save_fit(result, out, keep)
     options.exit_unless_converged(result.diagnostics.converged)
 
@@ -114,6 +129,7 @@ def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> 
 @trials_argument
 @options.learner_option
 @options.learner_settings
+@tie_option
 @options.window_options
 @click.option(
     "--grid",
@@ -127,11 +143,17 @@ def _steps(ctx: click.Context, param: click.Parameter, items: Iterable[str]) -> 
 @options.cores_option
 @options.out_option("hierq-out")
 def grid(
-    trials: Any, learner: str, toward: str | None, by: tuple[str, ...], out: Path, **settings: Any
+    trials: Any,
+    learner: str,
+    toward: str | None,
+    tied: dict[str, str],
+    by: tuple[str, ...],
+    out: Path,
+    **settings: Any,
 ) -> None:
     """Fit each subject on the papers' grid, and write grid.csv and grid_summary.csv."""
     saving.reserve(out, ["grid.csv", "grid_summary.csv"])
-    result = hq.fit_grid(trials, hq.learner(learner, toward=toward), **settings)
+    result = hq.fit_grid(trials, hq.learner(learner, toward=toward, tied=tied), **settings)
     summary = result.summary(by)
     groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
     saving.write_tables(out, {"grid": result.estimates.assign(**groups), "grid_summary": summary})

@@ -92,5 +92,5 @@ def finish(figure: Figure, words: str, *sources: Any, key: Mapping[str, Any] | N
         figure,
         words,
         converged=all(s.diagnostics.converged for s in sources if isinstance(s, Fit)),
-        simulated=any(table.attrs.get("simulated") or declared(table).simulated for table in tables),
+        simulated=any(declared(table).simulated for table in tables),
     )

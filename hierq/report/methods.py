@@ -220,7 +220,12 @@ def paragraph(
     """The whole method. It names a predictive check or a comparison only if that was made."""
     parts = [_data(fit), learner(fit), hierarchy(fit), _priors(fit), _sampling(fit)]
     parts.append(f"We report posterior means and {100 * prob:g}% highest-density intervals.")
-    if check is not None:
+    if check is not None and check.kind == "one-step":
+        parts.append(
+            "The outcome schedule could not be recovered from the data, so we checked the model by predicting each "
+            "choice from the subject's recorded history."
+        )
+    elif check is not None:
         parts.append(
             f"As a posterior predictive check, the model replayed each subject's "
             f"trials {replays} times, making its "

@@ -19,6 +19,7 @@ from hierq.report import methods, sections
 from hierq.report.blocks import Block, attempt
 from hierq.results.fit import Fit
 from hierq.tasks.feedback import Rates
+from hierq.tasks.recorded import UnknownTask
 from hierq.trials.declared import declared
 
 SUFFIXES = (".html", ".htm")
@@ -131,8 +132,12 @@ def _contents(
 
     def checks() -> sections.Blocks:
         nonlocal check
-        check = predictive_check(fit, rates=rates, draws=_REPLAYS, prob=prob)
-        return sections.checks(fit, check)
+        try:
+            check = predictive_check(fit, rates=rates, draws=_REPLAYS, prob=prob)
+        except UnknownTask as why:
+            yield Block("note", f"Whole runs could not be replayed. {why}")
+            check = predictive_check(fit, "one-step", draws=_REPLAYS, prob=prob)
+        yield from sections.checks(fit, check)
 
     def comparison() -> sections.Blocks:
         nonlocal ranking

@@ -10,6 +10,7 @@ from hierq.checks.predictive import PredictiveCheck
 from hierq.comparison.ranking import LEAST_LEAD, LEAST_STANDARD_ERRORS
 from hierq.errors import InputError, listing
 from hierq.plots.models import verdict
+from hierq.plots.predictive import plots_of
 from hierq.report import methods
 from hierq.report.blocks import Block, attempt, picture, table
 from hierq.results.fit import Fit
@@ -145,21 +146,13 @@ def contrasts(fit: Fit, prob: float) -> Blocks:
 
 
 def checks(fit: Fit, found: PredictiveCheck) -> Blocks:
-    """Replayed runs beside the data."""
+    """Replayed runs, or one-step predictions, beside the data."""
     yield Block("text", f"{found.description} Each subject is played with their own parameters.")
-    if "optimal" not in fit.lanes.table:
-        yield Block(
-            "text",
-            "The trials do not say which choice was optimal, so it is the one with the better mean outcome.",
-        )
-    for title, plot, frame in (
-        ("Learning curves", plots.learning_curves, found.curves),
-        ("Win-stay and lose-shift", plots.stay_shift, found.stay_shift),
-        ("Spread between subjects", plots.spread, found.spread),
-    ):
+    misses = found.misses
+    for title, plot in plots_of(found).items():
         yield from _plot(title, plot, fit, check=found)
-        if len(misses := frame.query("observed < low or observed > high")):
-            yield table(f"{title}: values outside their intervals", misses)
+        if len(misses[title]):
+            yield table(f"{title}: values outside their intervals", misses[title])
 
 
 def comparison(fits: Mapping[str, Fit], ranking: pd.DataFrame) -> Blocks:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from hierq.likelihood.simulation import task_columns
 from hierq.models.problem import Problem
 from hierq.trials.declared import PREFIX, declared
 from hierq.trials.headers import OPTIONAL, REQUIRED
@@ -13,13 +14,14 @@ _TIMING = ("onset", "duration", "run")
 
 
 def used_columns(problem: Problem) -> list[str]:
-    """The columns that a fit's design and learner read."""
+    """The columns that a fit's design, learner and task are read from."""
     design = problem.design
     return [
         *problem.lanes.within,
         *design.frame,
         *design.trial.codings,
         *problem.lanes.columns,
+        *task_columns(problem.lanes),
     ]
 
 

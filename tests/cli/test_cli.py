@@ -119,6 +119,14 @@ def test_grid(run):
     assert pd.read_csv("hierq-out/grid.csv")["nll"].tolist() == pytest.approx(wanted["nll"].tolist())
 
 
+def test_tied_rates_are_one_rate(run):
+    for out, learner in (("a", "q"), ("b", "gain_loss --tie alpha_loss=alpha_gain")):
+        run(f"grid study.csv --column subject=ID --learner {learner} --out {out}")
+    assert pd.read_csv("b/grid.csv")["nll"].tolist() == pytest.approx(
+        pd.read_csv("a/grid.csv")["nll"].tolist()
+    )
+
+
 @pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 def test_compare_takes_trials_or_saved_fits(run):
     common = "study.csv --column subject=ID --seed 1 --draws 100 --tune 50 --chains 2"

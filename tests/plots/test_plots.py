@@ -17,6 +17,7 @@ from matplotlib.text import Text
 import hierq as hq
 from hierq.plots import style
 from hierq.plots.sources import grouped
+from hierq.trials.declared import declare
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 
@@ -93,14 +94,14 @@ def test_plots_of_fits_render_and_own_up(name, fit, grid, check):
 @pytest.mark.parametrize("name", [*OF_TRIALS, "learning_curves", "stay_shift"])
 def test_plots_of_trials_name_every_group_in_its_colour(name, trials):
     mine = trials.copy()
-    mine.attrs.clear()
+    mine = declare(mine, simulated=False)
     figure = getattr(hq.plots, name)(mine, by="arm")
     figure.savefig(io.BytesIO(), dpi=20)
     (key,) = figure.legends
     assert [t.get_text().replace(r"\$", "$") for t in key.texts] == ARMS
     assert [handle.get_color() for handle in key.legend_handles] == list(style.PALETTE[:3])
     assert "NOT CONVERGED" not in words(figure) and "Simulated" not in words(figure)
-    pd.testing.assert_frame_equal(mine, trials)
+    pd.testing.assert_frame_equal(mine, declare(trials, simulated=False))
 
 
 def test_groups_draws_the_summary_and_marks_what_is_not_informed(fit):

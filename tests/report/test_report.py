@@ -13,6 +13,7 @@ import hierq as hq
 from hierq.cli import main
 from hierq.models.problem import Problem, Settings
 from hierq.report import blocks, methods, sections, write_report
+from hierq.trials.declared import declare
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 
@@ -82,12 +83,15 @@ def test_a_report_is_whole_and_self_contained(fit, tmp_path, no_refits):
 def test_sections_that_cannot_be_computed_say_why(trials, tmp_path, no_pictures):
     one = trials[trials["subject"] == "s01"].drop(columns="optimal")
     one = one.assign(choice=one["choice"].where(one["stimulus"] != "S1", "A"))
-    one.attrs.clear()
+    one = declare(one, simulated=False)
     alone = hq.fit(one, "q", pooling="none", **QUICK)
     found = Page(write_report(alone, tmp_path / "r.html")).sections
     assert "no group-level draws" in found["estimates"] and "s01" in found["estimates"]
     assert "no group-level draws" in found["contrasts"]
-    assert "outcomes are unknown" in found["predictive-checks"]
+    assert all(
+        words in found["predictive-checks"] for words in ("could not be replayed", "One-step", "curves")
+    )
+    assert "recorded history" in found["methods"]
     assert "Without pooling" in found["model-comparison"]
     assert not any(w in found["methods"] for w in ("cross-validation", "replayed", "simulated", "Metropolis"))
     assert "Simulated" not in found[""]
