@@ -19,9 +19,11 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .learners import Choice as Choice
+from .learners import Diffusion as Diffusion
 from .learners import Learner as Learner
 from .learners import Parameter as Parameter
 from .learners import State as State
+from .learners import TwoStage as TwoStage
 from .learners.assembly import learner as learner
 from .likelihood.evaluation import log_likelihood as log_likelihood
 from .likelihood.observing import Likelihood as Likelihood

@@ -3,7 +3,7 @@
 from hierq.learners.assembly import learner as get_learner
 from hierq.learners.learner import Learner
 from hierq.learners.parameters import Parameter
-from hierq.learners.responses import Choice
+from hierq.learners.responses import Choice, Diffusion, TwoStage
 from hierq.learners.step import State
 
-__all__ = ["Choice", "Learner", "Parameter", "State", "get_learner"]
+__all__ = ["Choice", "Diffusion", "Learner", "Parameter", "State", "TwoStage", "get_learner"]

@@ -119,5 +119,5 @@ def _with_parts(core: Learner, name: str, own: Sequence[Part], names: Sequence[s
         start=rule.start,
         step=rule.step,
         equations=(*core.equations, *(part.equation for part in parts)),
-        sources={cited: text for each in (core, *parts) for cited, text in each.sources.items()},
+        sources={**core.sources, **{cited: text for part in parts for cited, text in part.sources.items()}},
     )

@@ -126,6 +126,6 @@ class _SavedStep:
             return known[name] if name in known else trial._read(name)
 
         return {
-            name: pt.stack(to_pytensor(nodes[np.ravel(rows)], read)).reshape(np.shape(rows))
+            name: pt.stack(to_pytensor(list(nodes[np.ravel(rows)]), read)).reshape(np.shape(rows))
             for name, rows in self.program[group].items()
         }

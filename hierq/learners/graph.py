@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from hierq.learners.learner import Learner
 
 # What is not known until the person has responded.
-_LATER = ("choice", "outcome", "forgone", "time", "second_state", "second_choice", "second_side")
-_LATER += tuple(f"column:{name}" for name in (*_LATER, "outcome_unchosen", "optimal", "rt", "side"))
+_LATER: tuple[str, ...] = ("choice", "outcome", "forgone", "rt", "second_state", "second_choice")
+_LATER += tuple(f"column:{name}" for name in (*_LATER, "outcome_unchosen", "optimal", "side", "second_side"))
 
 
 def elements(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -118,7 +118,8 @@ class StepGraph:
     @classmethod
     def of(cls, learner: "Learner", n_options: int) -> "StepGraph":
         """Trace the learner, and check that it predicts each response before seeing it."""
-        trace, shifted = Trace.of(learner, n_options), {}
+        trace = Trace.of(learner, n_options)
+        shifted: dict[str, Node] = {}
         for slope, (name, column) in learner.slopes.items():
             shifted[name] = shifted.get(name, symbol(f"p:{name}")) + symbol(f"p:{slope}") * symbol(
                 f"column:{column}"
@@ -134,14 +135,8 @@ class StepGraph:
         }
         nodes = substitute(flat, {symbol(f"p:{name}"): value for name, value in values.items()})
         graph = cls(trace, dict(learner.parameters), frozenset(shifted), nodes)
-        early = [
-            *graph.group("start").values(),
-            *(nodes["after", e] for e in elements("logit", (n_options,))),
-        ]
-        seen = {
-            *inputs_of(early),
-            *(set(inputs_of(graph.group("argument").values())) - {*trace.response.sees}),
-        }
+        logits = [nodes["after", element] for element in elements("logit", (n_options,))]
+        seen = inputs_of([*graph.group("start").values(), *graph.group("argument").values(), *logits])
         if peeks := [name.removeprefix("column:") for name in _LATER if name in seen]:
             raise InputError(
                 f"The learner's prediction depends on this trial's {listing(peeks)}, which comes after the "

@@ -1,7 +1,7 @@
 """Unroll a PyTensor graph of small arrays into NumPy arrays of scalar nodes."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -19,7 +19,7 @@ _NAMES = {type(getattr(pytensor.scalar, name)): name for name in PRIMITIVE | DER
 # These only move their first inputs' elements about, which NumPy does for nodes as for numbers.
 _MOVES = dict.fromkeys(["DimShuffle", "Reshape", "Subtensor", "AdvancedSubtensor"], 1)
 _MOVES |= dict.fromkeys(["IncSubtensor", "AdvancedIncSubtensor"], 2)
-_AS_IN_NUMPY = {
+_AS_IN_NUMPY: dict[str, Any] = {
     **dict.fromkeys(["ScalarFromTensor", "TensorFromScalar", "SpecifyShape"], lambda op, x, *_: x),
     **dict.fromkeys(["DisconnectedGrad", "ZeroGrad"], lambda op, x: _each(partial(apply, "stop"), x)),
     "Shape": lambda op, x: x.shape,
@@ -35,7 +35,7 @@ _ONCE = Mode(linker="py", optimizer=None)
 class Call:
     """A scalar function that programs lack. PyTensor compiles it, and kernels call it one value at a time."""
 
-    def __init__(self, inputs: Sequence[Any], output: Any) -> None:
+    def __init__(self, inputs: Iterable[Any], output: Any) -> None:
         self.inputs, self.output = list(inputs), output.astype("float64")
 
     def __call__(self, *arguments: Node) -> Node:

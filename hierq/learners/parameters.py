@@ -126,6 +126,7 @@ def even_steps(first: float, last: float) -> tuple[float, ...]:
 
 
 RATE = Parameter(0, 1)
+LAPSE = Parameter(0, 1, mean="Normal(-1.5, 1)")
 VALUE = Parameter(-1, 1)
 # A weight on the logit has no natural scale, and people differ by 3 or more in real data.
 WEIGHT = Parameter(mean="Normal(0, 3)", sd="HalfNormal(3)", within_sd="HalfNormal(1)", grid=even_steps(-2, 2))

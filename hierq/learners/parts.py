@@ -7,8 +7,8 @@ from typing import Any
 import pytensor.tensor as pt
 
 from hierq.errors import InputError
-from hierq.learners.parameters import RATE, VALUE, WEIGHT, Parameter
-from hierq.learners.responses import Choice
+from hierq.learners.parameters import LAPSE, RATE, VALUE, WEIGHT, Parameter
+from hierq.learners.responses import Choice, Diffusion
 from hierq.learners.step import General, State, Trial, changed
 
 # Parts wrap the learner in this order, from the inside out, however they were listed.
@@ -115,7 +115,7 @@ def _trace(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
 @_define(
     "lapse",
     RESPONSE,
-    {"lapse": Parameter(0, 1, mean="Normal(-1.5, 1)")},
+    {"lapse": LAPSE},
     "A share of responses, lapse, is random.",
 )
 def _lapse(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
@@ -179,3 +179,98 @@ def _outcome_rates(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str
     raise InputError(
         "'outcome_rates' chooses between alpha_gain and alpha_loss. Use a learner that has both."
     )
+
+
+_SENSITIVITY = Parameter(0, mean="Normal(1, 1)")
+PARTS["sensitivity"] = Part(
+    OUTCOME, {"reward_sensitivity": _SENSITIVITY, "punishment_sensitivity": _SENSITIVITY},
+    rewriting_outcomes(lambda r, trial, p: r * pt.switch(r > 0, p.reward_sensitivity, p.punishment_sensitivity)),
+    "Positive outcomes are multiplied by reward_sensitivity and negative ones by punishment_sensitivity, and the "
+    "temperature is 1.",
+    sources={
+        "Guitart-Masip et al., 2012": "Guitart-Masip M, Huys QJM, Fuentemilla L, Dayan P, Duzel E, Dolan RJ (2012). "
+        "Go and no-go learning in reward and punishment: interactions between affect and effect. NeuroImage "
+        "62:154–166."
+    },
+    replaces=("temperature", "beta"),
+)  # fmt: skip
+
+
+@_define(
+    "fictive", START + 1, {},
+    "Each unchosen option's Q learns by the same rule, as if it had given the negative of the outcome.",
+)  # fmt: skip
+def _fictive(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    after, places = inner(state, trial, p), range(trial.n_options)
+    others = [
+        inner(state, trial._replace(choice=pt.constant(k), outcome=-trial.outcome), p)["q"][k] for k in places
+    ]
+    return after | {"q": pt.switch(trial.chosen, after["q"], pt.stack(others))}
+
+
+@_define(
+    "relative", CONTEXT, {"alpha_context": RATE},
+    "A stimulus's context value V starts at 0, and moves at the rate alpha_context toward the mean of its options' "
+    "outcomes, with Q standing in for one that is not shown. Options learn from the outcome less V.",
+    start={"context_value": State(0)},
+    sources={
+        "Palminteri et al., 2015": "Palminteri S, Khamassi M, Joffily M, Coricelli G (2015). Contextual modulation "
+        "of value signals in reward and punishment learning. Nature Communications 6:8096."
+    },
+)  # fmt: skip
+def _relative(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    context = state.context_value
+    each = pt.switch(trial.chosen, trial.outcome, pt.switch(trial.forgone_shown, trial.forgone, state.q))
+    mean = (each * trial.offered).sum() / trial.offered.sum()
+    after = inner(state, trial._replace(outcome=trial.outcome - context, forgone=trial.forgone - context), p)
+    return after | {"context_value": context + p.alpha_context * (mean - context)}
+
+
+@_define(
+    "repeat", LOGITS, {"repeat": WEIGHT},
+    "repeat is added to the logit of the option on the side, or with the key, of the last response to any stimulus.",
+    start={"last_side": State(-2, across_stimuli=True, in_test=True)},
+)  # fmt: skip
+def _repeat(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    pull = p.repeat * pt.eq(trial.sides, state.last_side)
+    return _plus(inner(state, trial, p), pull, last_side=trial.sides[trial.choice])
+
+
+_TIMING: dict[str, Any] = {
+    "sd": "HalfNormal(0.5)",
+    "within_sd": "HalfNormal(0.25)",
+    "effect": "Normal(0, 0.5)",
+}
+
+
+@_define(
+    "diffusion", RESPONSE - 1,
+    {
+        "boundary": Parameter(0, mean="Normal(0.5, 0.5)", **_TIMING),
+        "non_decision": Parameter(0, mean="Normal(-1.2, 0.5)", **_TIMING),
+    },
+    "A choice and its time come from a Wiener process with unit noise, whose drift is the difference between the "
+    "two logits, between boundaries that are boundary apart, plus non_decision seconds. A share of responses (2%, "
+    "unless lapse sets it) are guesses, at a time uniform up to the longest in the data.",
+    sources={
+        "Pedersen et al., 2017": "Pedersen ML, Frank MJ, Biele G (2017). The drift diffusion model as the choice "
+        "rule in reinforcement learning. Psychonomic Bulletin & Review 24:1234–1251."
+    },
+)  # fmt: skip
+def _diffusion(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    after = inner(state, trial, p)
+    if type(choice := after.get("response", Choice())) is not Choice:
+        raise InputError(f"'diffusion' times a single choice, and this learner predicts {choice.predicts}.")
+    guesses = {} if choice.lapse is None else {"lapse": choice.lapse}
+    return after | {"response": Diffusion(boundary=p.boundary, non_decision=p.non_decision, **guesses)}
+
+
+@_define(
+    "start_point", RESPONSE, {"start_point": Parameter(0, 1, mean="Normal(0, 0.5)", **_TIMING)},
+    "The process starts a share start_point of the way to the favoured response's boundary.",
+)  # fmt: skip
+def _start_point(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]:
+    after = inner(state, trial, p)
+    if not isinstance(after.get("response"), Diffusion):
+        raise InputError("'start_point' is where a diffusion starts. Add '+diffusion', or use '+bias'.")
+    return after | {"response": replace(after["response"], start=0.5 + trial.target * (p.start_point - 0.5))}

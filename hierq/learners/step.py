@@ -9,7 +9,8 @@ import pytensor.tensor as pt
 
 from hierq.errors import InputError
 
-SCALAR_FIELDS = ("choice", "outcome", "forgone", "forgone_shown", "valence")
+SCALAR_FIELDS = ("choice", "outcome", "forgone", "forgone_shown", "valence", "second_state", "second_choice")
+_PLACES = ("choice", "second_state", "second_choice")
 OPTION_FIELDS = ("offered", "toward", "sides")
 
 
@@ -61,9 +62,7 @@ class Trial:
         return self._field(f"column:{column}")
 
     def _field(self, name: str) -> Any:
-        return self._symbols.setdefault(
-            name, pt.lscalar(name) if name.endswith("choice") else pt.dscalar(name)
-        )
+        return self._symbols.setdefault(name, pt.lscalar(name) if name in _PLACES else pt.dscalar(name))
 
     def _read(self, field: str) -> Any:
         """A field by its name in a program, as the parts around this step have changed it."""

@@ -12,6 +12,7 @@ from hierq.learners.step import SCALAR_FIELDS
 from hierq.trials import levels
 from hierq.trials.declared import declared, is_test
 from hierq.trials.labels import fold, natural_key
+from hierq.trials.times import has_time
 
 
 class Options:
@@ -100,6 +101,8 @@ def trial_fields(options: Options, scale: float, learner: Learner, rows: np.ndar
             needed = used if name in graph.predictors else used & ~is_test(table)
             if name.startswith("column:"):
                 fields[name] = _column(table, name.removeprefix("column:"), needed, learner)
+            elif name in _OF_RESPONSES:
+                fields |= {} if name in fields else _OF_RESPONSES[name](options, learner)
             elif name not in fields:
                 stem = name.partition("[")[0]
                 fields |= {f"{stem}[{k}]": values for k, values in enumerate(by_option[stem]().T)}
@@ -177,3 +180,43 @@ def _toward(options: Options, learner: Learner) -> np.ndarray:
         f"{learner.name!r} leans toward one response, and the table has no {wanted!r}. Name it with "
         f"hierq.learner(..., toward=...) or --toward: one of {listing([*sides, *options.labels])}."
     )
+
+
+def second_stage(table: pd.DataFrame) -> tuple[list[object], list[list[object]]]:
+    """The labels of the two second-stage states, and of each one's options, in natural order."""
+    if absent := [name for name in ("second_state", "second_choice") if name not in table]:
+        raise InputError(f"A two-stage learner needs the column {listing(absent)}. Map yours with columns=.")
+    answered = table[table["choice"].notna()]
+    states, shared = levels(answered["second_state"]), levels(answered["second_choice"])
+    own = [levels(answered["second_choice"][answered["second_state"] == state]) for state in states]
+    if len(states) != 2 or max(map(len, own)) > 2:
+        raise InputError(
+            f"A two-stage task has two states of two options each. 'second_state' has {listing(states)}, and "
+            f"'second_choice' has {listing(shared)}."
+        )
+    return states, [shared] * 2 if len(shared) <= 2 else own
+
+
+def _second_stage(options: Options, learner: Learner) -> dict[str, np.ndarray]:
+    table, (states, labels) = options.table, second_stage(options.table)
+    if options.codes.shape[1] != 2:
+        raise InputError(
+            f"{learner.name!r} needs two options at the first stage, not {listing(options.labels)}."
+        )
+    state = table["second_state"].isin(states[1:]).to_numpy()
+    second = np.where(state, *(table["second_choice"].isin(own[1:]) for own in labels[::-1]))
+    return {"second_state": state, "second_choice": second, "direct": state == options.choice}
+
+
+def _times(options: Options, learner: Learner) -> dict[str, np.ndarray]:
+    if "rt" not in options.table or not (timed := has_time(options.table)).any():
+        raise InputError(
+            f"{learner.name!r} models response times, and the table has none. Add a column 'rt', or map "
+            "yours with columns={'rt': ...}."
+        )
+    rt = np.where(timed, _numbers(options.table, "rt"), 0)
+    return {"rt": rt, "timed": timed | ~options.answered, "longest": np.full(len(rt), rt.max())}
+
+
+_OF_RESPONSES = dict.fromkeys(["second_state", "second_choice", "direct"], _second_stage)
+_OF_RESPONSES |= dict.fromkeys(["rt", "timed", "longest"], _times)

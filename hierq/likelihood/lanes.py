@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError, listing, require_known
-from hierq.learners import Learner
+from hierq.learners import Choice, Learner
 from hierq.learners.description import has_step
 from hierq.likelihood.fields import Options, trial_fields
 from hierq.likelihood.sharing import holders, lanes_of, scope, slot_fields
@@ -19,6 +19,7 @@ from hierq.trials import levels, outcome_scale, presentation_order
 from hierq.trials.declared import declared, is_forced, is_test
 from hierq.trials.headers import find_column
 from hierq.trials.runs import restarting
+from hierq.trials.times import in_seconds
 
 Window = str | tuple[int, int] | None
 MAX_OPTIONS = 100
@@ -48,6 +49,7 @@ class Lanes:
     in_window: np.ndarray
     options: np.ndarray
     fields: dict[str, np.ndarray]
+    response: type[Choice]
 
     @property
     def n_options(self) -> int:
@@ -121,10 +123,12 @@ class Lanes:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two fits exactly when they predict the same choices of the same people."""
+        """Equal for two fits exactly when they predict the same responses of the same people."""
         at = self.observed
         described = self.table.iloc[self.rows[at]][["subject", "stimulus", "choice"]].astype(str)
         described["outcome"] = self.fields["outcome"][at] * self.scale
+        for name in self.response.observed[1:]:
+            described[name] = self.fields[name][at]
         rank = np.argsort(presentation_order(self.table))[self.rows[at]]
         hashes = pd.util.hash_pandas_object(described.round(9), index=False).to_numpy()
         return hashlib.sha256(hashes[np.argsort(rank)].tobytes()).hexdigest()
@@ -173,9 +177,12 @@ class Lanes:
         require_known(column, self.table.columns, "column")
         values = self.table[column]
         if (varies := values.groupby(self.unit_of_row).nunique().to_numpy() > 1).any():
-            raise InputError(
-                f"{column!r} changes within {listing(self.units[varies], 3)}. Fit with within={column!r}."
+            # Each level of a `within` column gets its own parameters, which suits only a few long conditions.
+            few = column not in ("stimulus", "choice", "outcome") and values.nunique() <= 12
+            remedy = (
+                f"Fit with within={column!r}." if few else "Use a column that has one value for each person."
             )
+            raise InputError(f"{column!r} changes within {listing(self.units[varies], 3)}. {remedy}")
         first = np.unique(self.unit_of_row, return_index=True)[1]
         return values.iloc[first].set_axis(self.units)
 
@@ -216,6 +223,10 @@ def encode(
             f"{n_options:,} options on a trial are too large a state to unroll; the limit is {MAX_OPTIONS}. "
             "If each trial shows only some of them, name those in offered=."
         )
+    trace = learner.graph(n_options).trace if has_step(learner) else None
+    response = trace.response if trace else Choice
+    if "rt" in response.observed:
+        table = options.table = in_seconds(table)
     order, told = presentation_order(table), declared(table)
     session = ["session"] if "session" in table else []
     inside = _window(table, order, ["subject", *session, *told.within], window)
@@ -223,7 +234,7 @@ def encode(
         raise InputError("No answered trial is left to fit. Check the window and the choice column.")
     rows = order if carry_over is not False else order[inside[order]]
 
-    states = learner.graph(n_options).trace.states.values() if has_step(learner) else ()
+    states = trace.states.values() if trace else ()
     run, stimulus = (codes(table, ["subject", *restarts, *more])[rows] for more in ([], ["stimulus"]))
     held = holders({scope(state, bool(told.offered)) for state in states}, run, stimulus, options.codes[rows])
     lane = lanes_of(held)
@@ -261,6 +272,7 @@ def encode(
         in_window=inside[rows],
         options=options.named(rows),
         fields=fields,
+        response=response,
     )
 
 

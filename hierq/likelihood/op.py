@@ -145,7 +145,8 @@ def _perform_in_numba(op: Op, node: Any, **_: Any) -> Any:
     kind = get_numba_type(node.outputs[0].type)
 
     def perform(inputs: Any) -> np.ndarray:
-        op.perform(node, inputs, outputs := [[None]])
+        outputs: Any = [[None]]
+        op.perform(node, inputs, outputs)
         return outputs[0][0]
 
     @numba_njit

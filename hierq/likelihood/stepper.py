@@ -50,7 +50,8 @@ def run(
     kept, first, length = lanes.longest_first(np.ones(len(lanes.rows), bool) if keep is None else keep)
     wanted = {name: step.nodes.get(("reported", name), symbol(name)) for name in record if name != "rt"}
     wanted |= {name: step.log_probability for name in record if name == "log_probability"}
-    after, by_draw, own = step.after, {}, {}
+    after, by_draw = step.after, {}
+    own: dict[Node, Node] = {}
     if rng is not None:
         playing = symbol("scored")
         for name in graph.group("draw"):

@@ -114,8 +114,8 @@ def _write(step: Unrolled, names: list[str], n: int, width: int) -> Printer:
 
     f = Printer([DOUBLE, DOUBLE, INTEGER, DOUBLE], width)
     b, (x, out, layout, trials), n_levels = f.builder, f.arguments, len(step.parameters) // n
-    with f.loop(layout[0] * (n + 1)) as i:
-        out[i] = DOUBLE(0)
+    with f.loop(layout[0] * (n + 1)) as place:
+        out[place] = DOUBLE(0)
     memory = f.call("malloc", DOUBLE.as_pointer(), (layout[2] * (len(taped) * width * 8) + 64).value)
     tape = Index(
         b, b.inttoptr(b.and_(b.add(b.ptrtoint(memory, INTEGER), INTEGER(63)), INTEGER(-64)), memory.type)
