@@ -11,7 +11,7 @@ from .checks.regressors import regressors as regressors
 from .checks.sensitivity import prior_sensitivity as prior_sensitivity
 from .checks.statistics import Measure as Measure
 from .comparison.parity import parity as parity
-from .comparison.predictive_density import pointwise_log_likelihood as pointwise_log_likelihood
+from .comparison.pointwise import pointwise_log_likelihood as pointwise_log_likelihood
 from .comparison.ranking import compare as compare
 from .comparison.ranking import criteria as criteria
 from .comparison.selection import bms as bms

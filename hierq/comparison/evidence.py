@@ -49,26 +49,36 @@ def require_same_data(fits: Mapping[Any, Any]) -> None:
         )
 
 
-def _from_fits(fits: dict[Any, Any], kind: str) -> pd.DataFrame:
+def doubts(by_model: Any) -> list[str]:
+    """Each model's doubt, if it has one, under its name."""
+    return [f"{name}: {doubt}" for name, doubt in by_model.items() if doubt]
+
+
+def _from_fits(fits: dict[Any, Any], kind: str) -> tuple[pd.DataFrame, list[str]]:
     require_same_data(fits)
+    unsound = []
     if kind == "loo":
         from hierq.comparison.predictive_density import elpd
 
         for fit in fits.values():
             fit.warn_unless_converged()
-        found = {n: elpd(f, "loo", "subject", progressbar=True).subjects["elpd"] for n, f in fits.items()}
+        results = {name: elpd(fit, "loo", "subject", progressbar=True) for name, fit in fits.items()}
+        found = {name: result.subjects["elpd"] for name, result in results.items()}
+        unsound = doubts({name: result.doubt for name, result in results.items()})
     else:
         found = {name: fit.log_evidence(kind) for name, fit in fits.items()}
     # Subject 7 of a DataFrame is subject "7" of the same data read from a file.
     labels = {str(label): label for label in next(iter(found.values())).index}
-    return pd.DataFrame({n: v.rename(lambda label: labels.get(str(label), label)) for n, v in found.items()})
+    named = {n: v.rename(lambda label: labels.get(str(label), label)) for n, v in found.items()}
+    return pd.DataFrame(named), unsound
 
 
-def evidence_table(source: Any, kind: str | None) -> tuple[pd.DataFrame, str | None]:
-    """The log evidence as subjects x models, and its kind where it came from fits."""
+def evidence_table(source: Any, kind: str | None) -> tuple[pd.DataFrame, str | None, list[str]]:
+    """The log evidence as subjects x models and, where it came from fits, its kind and what is in doubt."""
+    unsound: list[str] = []
     if fits := fitted_results(source):
         kind = _common_kind(fits, kind)
-        source = _from_fits(fits, kind)
+        source, unsound = _from_fits(fits, kind)
     elif kind is not None:
         raise InputError(
             f"evidence={kind!r} applies only to fits. A table is taken as log evidence, higher being better: "
@@ -82,7 +92,11 @@ def evidence_table(source: Any, kind: str | None) -> tuple[pd.DataFrame, str | N
             "Keep subjects' labels in the index."
         ) from error
     _check(table)
-    return table.rename_axis(index="subject" if table.index.nlevels == 1 else table.index.names), kind
+    return (
+        table.rename_axis(index="subject" if table.index.nlevels == 1 else table.index.names),
+        kind,
+        unsound,
+    )
 
 
 def _check(table: pd.DataFrame) -> None:

@@ -1,14 +1,15 @@
 """LOO and WAIC of one fit, by subject or by trial."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy.special import logsumexp
 
-from hierq.comparison.integration import BATCHES, MOST_DRAWS, Integrator, Population
-from hierq.errors import InputError, require_known, require_result
+from hierq.comparison.estimators import bridge, effective_size, log_mean_exp, loo_terms, waic_terms
+from hierq.comparison.integration import Integral, Integrator
+from hierq.comparison.population import Population
+from hierq.errors import require_known
 from hierq.likelihood import stepper
 from hierq.parallel import each
 from hierq.progress import progress_bar
@@ -17,165 +18,158 @@ from hierq.results.fitting import solve
 
 PARETO_K_LIMIT = 0.7
 MOST_REFITS = 40
-_LEAST_DRAWS, _TRIAL_DRAWS = 25, 2000
-_POINTWISE_BYTES = 8e9
+# Every subject is integrated under the first number of draws, and one whose estimate is shaky under the second.
+FIRST_DRAWS, MOST_DRAWS, _TRIAL_DRAWS = 1000, 4000, 2000
+_SHAKY_K, _SHAKY_ERROR = 0.6, 0.1
+# The gap between an integral's two estimates: the one aimed for, and the one past which it counts as a bias.
+_GAP, _WIDE_GAP = 0.25, 1.0
+MOST_INTEGRATION_ERROR = 0.1  # a subject
+# Weights are even if none is this many times their mean.
+_EVEN = 5.0
+# A refit serves one mean, with bounded terms, and not the tails of intervals, so it can be short.
+_REFIT_SHARE, _REFIT_LEAST_DRAWS, _REFIT_TUNE = 1 / 8, 200, 100
+_REFIT_R_HAT, _REFIT_ESS = 1.1, 30
 
 
 @dataclass(frozen=True, eq=False)
 class Elpd:
-    """One criterion of one fit. `subjects` has each subject's elpd, p_eff, pareto_k, errors and refit flag."""
+    """One criterion of one fit. `subjects` has each subject's elpd, p_eff, pareto_k and Monte Carlo errors."""
 
     subjects: pd.DataFrame
-    converged: bool
+    fit_converged: bool
+    refits_converged: bool = True
 
+    @property
+    def converged(self) -> bool:
+        """Whether the fit and all its refits converged."""
+        return self.fit_converged and self.refits_converged
 
-def waic_terms(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pointwise elpd and effective number of parameters of WAIC, from (point, draw)."""
-    p_eff = log_likelihood.var(axis=-1, ddof=1)
-    return _log_mean_exp(log_likelihood) - p_eff, p_eff
+    @property
+    def mcse(self) -> float:
+        """The total's error from the posterior draws."""
+        return float(np.sqrt((self.subjects["mcse"] ** 2).sum(min_count=1)))
 
+    @property
+    def integration_error(self) -> float:
+        """The total's error from the integrals: their noise, and the bias of those that did not settle."""
+        gaps = self.subjects["gap"]
+        return float(np.linalg.norm(self.subjects["integration_error"]) + gaps[gaps > _WIDE_GAP].sum())
 
-def loo_terms(log_likelihood: np.ndarray, r_eff: float = 1.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pointwise elpd, Pareto k and Monte Carlo error of PSIS-LOO, from (point, draw)."""
-    from arviz_stats.base import array_stats
-
-    if log_likelihood.shape[1] < _LEAST_DRAWS:
-        raise InputError(
-            f"LOO needs at least {_LEAST_DRAWS} draws in all. Fit with more, or with draws=None."
-        )
-    log_weights, k = -log_likelihood, np.full(len(log_likelihood), np.nan)
-    varies = _has_tail(log_likelihood)
-    if varies.any():
-        with np.errstate(all="ignore"):
-            log_weights[varies], k[varies] = array_stats.psislw(log_likelihood[varies], r_eff=r_eff)
-    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
-    top = log_likelihood.max(axis=1, keepdims=True)
-    density = np.exp(log_likelihood - top)
-    mean = (weights * density).sum(axis=1, keepdims=True)
-    error = np.sqrt(((weights * (density / mean - 1)) ** 2).sum(axis=1) / r_eff)
-    return (top + np.log(mean))[:, 0], k, error
-
-
-def _has_tail(log_likelihood: np.ndarray) -> np.ndarray:
-    """False where the largest weights of (point, draw) are all equal, as on a first trial: PSIS has no tail."""
-    n = log_likelihood.shape[1]
-    tail = max(2, int(min(n / 5, 3 * np.sqrt(n))))
-    return np.ptp(np.partition(log_likelihood, tail - 1, axis=1)[:, :tail], axis=1) > 1e-12
-
-
-def _log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
-    top = values.max(axis=axis, keepdims=True)
-    return np.log(np.exp(values - top).mean(axis=axis)) + top.squeeze(axis)
+    @property
+    def doubt(self) -> str:
+        """Why no verdict may rest on these values; empty if one may."""
+        high = int((self.subjects["pareto_k"] > PARETO_K_LIMIT).sum())
+        left = f"Pareto k is above {PARETO_K_LIMIT} for {high} subject{'s' * (high > 1)}"
+        error = self.integration_error / len(self.subjects)
+        found = {
+            "the fit did not converge": not self.fit_converged,
+            "a refit did not converge": not self.refits_converged,
+            left + f" beyond the limit of {MOST_REFITS} refits" * ("refitted" in self.subjects): high,
+            f"the integral's error is {error:.2f} a subject": error > MOST_INTEGRATION_ERROR,
+            "some values are not finite": not np.isfinite(self.subjects["elpd"]).all(),
+        }
+        return "; ".join(text for text, applies in found.items() if applies)
 
 
 def elpd(fit: Fit, criterion: str, unit: str, cores: int | None = None, progressbar: bool = False) -> Elpd:
     """Each subject's expected log predictive density. The fit remembers the result."""
     require_known(criterion, ["loo", "waic"], "criterion")
     require_known(unit, ["subject", "trial"], "unit")
-    if unit == "trial":
-        key = ("elpd", criterion, unit)
-        if key not in fit.cache:
-            fit.cache[key] = Elpd(_by_trial(fit, criterion, progressbar), fit.diagnostics.converged)
+    if (key := ("elpd", criterion, unit)) in fit.cache:
         return fit.cache[key]
-    if "integrated" not in fit.cache:
-        integrate = _subject_likelihood(fit)
-        rows = each(
-            lambda i: _scores(fit, integrate(i)), len(fit.lanes.subjects), cores, "Integrating", progressbar
-        )
-        fit.cache["integrated"] = {
-            c: pd.DataFrame([row[c] for row in rows], fit.lanes.subjects) for c in rows[0]
-        }
-    if criterion == "waic":
-        return Elpd(fit.cache["integrated"]["waic"], fit.diagnostics.converged)
-    if "loo" not in fit.cache:
-        fit.cache["loo"] = _refit(fit, fit.cache["integrated"]["loo"], cores, progressbar)
-    return fit.cache["loo"]
+    if unit == "trial":
+        result = Elpd(_by_trial(fit, criterion, progressbar), fit.diagnostics.converged)
+    else:
+        if "integrated" not in fit.cache:
+            integral, subjects = Integrator(fit), fit.lanes.subjects
+            rows = each(lambda i: _by_subject(integral(i)), len(subjects), cores, "Integrating", progressbar)
+            fit.cache["integrated"] = {c: pd.DataFrame([row[c] for row in rows], subjects) for c in rows[0]}
+        result = Elpd(fit.cache["integrated"][criterion], fit.diagnostics.converged)
+        if criterion == "loo":
+            result = _refitted(fit, result, cores, progressbar)
+    fit.cache[key] = result
+    return result
 
 
-def _subject_likelihood(fit: Fit) -> Integrator:
-    if fit.problem.settings.pooling == "none":
-        raise InputError(
-            "Without pooling, a fit says nothing about a subject it has not seen. Use unit='trial'."
-        )
-    if len(fit.lanes.subjects) < 2:
-        raise InputError("Leaving out a subject needs at least two of them. Use unit='trial'.")
-    return Integrator(fit) if fit.problem.pooled else _Pooled(fit)
+def _by_subject(integral: Integral) -> dict[str, dict[str, float]]:
+    population = integral.of.population
+    first = population.draws(FIRST_DRAWS)
+    bounds, rest = integral.bounds(first, _GAP), np.setdiff1d(population.draws(MOST_DRAWS), first)
+    scores = _scores(bounds, population.chains)
+    if len(rest) and (scores["loo"]["pareto_k"] > _SHAKY_K or scores["loo"]["mcse"] > _SHAKY_ERROR):
+        bounds = np.hstack([bounds, integral.bounds(rest, _GAP)])[:, np.argsort(np.append(first, rest))]
+        scores = _scores(bounds, population.chains)
+    return scores
 
 
-class _Pooled(Integrator):
-    """Under complete pooling, subjects have no parameters of their own to integrate."""
+def _scores(bounds: np.ndarray, chains: int) -> dict[str, dict[str, float]]:
+    """Both criteria for one subject, from the anchored and the free estimates of the log likelihood."""
+    (anchored, free), n = bounds, bounds.shape[1]
+    gap, fitted = max(0.0, float(np.mean(anchored - free))), float(log_mean_exp(free))
+    weights = np.exp(anchored.min() - anchored)
+    loo, k, error = (value.item() for value in loo_terms(anchored[None], effective_size(weights, chains) / n))
+    # The two estimates err independently, so their covariance is the variance of the true log likelihood.
+    products, density = (anchored - anchored.mean()) * (free - free.mean()), np.exp(free - fitted)
+    p_waic, influence = products.sum() / (n - 1), density - products
 
-    def __call__(self, subject: int, population: Population | None = None) -> np.ndarray:
-        fit = self.fit if population is None else replace(self.fit, idata=population.idata)
-        units = np.flatnonzero(fit.lanes.subject_of_unit == subject)
-        posterior = fit.idata["posterior"]
-        natural = np.stack([posterior[p].values[..., units] for p in fit.learner.parameters], axis=-1)
-        natural = natural.reshape(-1, natural[0, 0].size)
-        natural = natural[np.linspace(0, len(natural) - 1, min(len(natural), MOST_DRAWS)).astype(int)]
-        return np.tile(self.evaluate.of_subject(subject, natural.T), (BATCHES, 1))
+    def row(value: float, k: float, error: float, noise: float) -> dict[str, float]:
+        noise = min(noise, error)
+        errors = {"mcse": np.sqrt(error**2 - noise**2), "integration_error": noise, "gap": gap}
+        return {"elpd": value, "p_eff": fitted - value, "pareto_k": k} | errors
 
-
-def _relative_ess(fit: Fit, log_likelihood: np.ndarray) -> float:
-    from arviz_stats.base import array_stats
-
-    chains = fit.idata["posterior"].sizes["chain"]
-    density = np.exp(log_likelihood - log_likelihood.max())[: len(log_likelihood) // chains * chains]
-    return float(np.clip(array_stats.ess(density.reshape(chains, -1), method="mean") / len(density), 0.01, 1))
-
-
-def _scores(fit: Fit, batches: np.ndarray) -> dict[str, dict[str, float]]:
-    """Both criteria for one subject, from (batch, draw)."""
-    whole = _log_mean_exp(batches, axis=0)
-    r_eff = _relative_ess(fit, whole)
-    loo, k, error = (value.item() for value in loo_terms(whole[None], r_eff))
-    waic, p_waic = waic_terms(whole)
-    others = np.array([_log_mean_exp(np.delete(batches, b, axis=0), axis=0) for b in range(BATCHES)])
-    jackknife = [
-        float(np.sqrt((BATCHES - 1) * v.var())) for v in (loo_terms(others, r_eff)[0], waic_terms(others)[0])
-    ]
-    influence = np.exp(whole - waic - p_waic) - (whole - whole.mean()) ** 2
+    share = -np.expm1(-gap)  # of an estimate's mean square, that is noise
     return {
-        "loo": {
-            "elpd": loo,
-            "p_eff": waic + p_waic - loo,
-            "pareto_k": k,
-            "mcse": error,
-            "integration_error": jackknife[0],
-        },
-        "waic": {
-            "elpd": float(waic),
-            "p_eff": float(p_waic),
-            "pareto_k": np.nan,
-            "mcse": influence.std() / np.sqrt(r_eff * len(whole)),
-            "integration_error": jackknife[1],
-        },
+        "loo": row(loo, k, error, np.sqrt(share * (weights**2).sum()) / weights.sum()),
+        "waic": row(
+            fitted - p_waic,
+            np.nan,
+            influence.std() / np.sqrt(effective_size(influence, chains)),
+            np.sqrt((share * (density**2).mean() + gap * (2 * abs(p_waic) + gap)) / n),
+        ),
     }
 
 
-def _refit(fit: Fit, table: pd.DataFrame, cores: int | None, progressbar: bool) -> Elpd:
+def _refitted(fit: Fit, result: Elpd, cores: int | None, progressbar: bool) -> Elpd:
     """Replace the worst unreliable estimates by sampling again without that subject."""
-    table, converged = table.assign(refitted=False), fit.diagnostics.converged
-    k = table["pareto_k"].fillna(0).to_numpy()
-    worst = np.argsort(-k)[: min((k > PARETO_K_LIMIT).sum(), MOST_REFITS)]
-    with progress_bar(progressbar and len(worst) > 0) as progress:
-        for done, subject in enumerate(worst.tolist()):
+    result = replace(result, subjects=result.subjects.assign(refitted=False))
+    table, k = result.subjects, result.subjects["pareto_k"].fillna(0).to_numpy()
+    high = (k > PARETO_K_LIMIT).sum()
+    worst = np.argsort(-k)[: min(high, MOST_REFITS)].tolist()
+    if not worst:
+        return result
+    integrator = Integrator(fit)
+    population = integrator.population
+    with progress_bar(progressbar) as progress:
+        for done, subject in enumerate(worst):
             progress("Refitting without influential subjects", done, len(worst))
-            seed = int(np.random.default_rng([fit.options.random_seed, subject]).integers(2**31))
-            refit = solve(
-                fit.problem.without_subject(subject), replace(fit.options, random_seed=seed, cores=cores)
-            )
-            batches = _subject_likelihood(fit)(subject, Population(fit.problem, refit.idata))
-            whole = _log_mean_exp(batches, axis=0)
-            value, label = float(logsumexp(whole) - np.log(len(whole))), table.index[subject]
+            # Once the verdict is void, a long refit could not restore it.
+            refit, converged = _without(fit, subject, cores, result.converged and high <= MOST_REFITS)
+            result = replace(result, refits_converged=result.refits_converged and converged)
+            integral, other = integrator(subject), Population(refit)
+            seen = integral.bounds(population.draws(FIRST_DRAWS), _GAP)[0]
+            unseen = integral.under(other, other.draws(FIRST_DRAWS))
+            value, error = bridge(seen, unseen, (population.chains, other.chains))
+            label = table.index[subject]
             table.loc[label, "p_eff"] += table.loc[label, "elpd"] - value
             table.loc[label, ["elpd", "pareto_k", "refitted"]] = value, np.nan, True
-            table.loc[label, "mcse"] = np.exp(whole - value).std() / np.sqrt(
-                _relative_ess(refit, whole) * len(whole)
-            )
-            table.loc[label, "integration_error"] = _log_mean_exp(batches).std(ddof=1) / np.sqrt(BATCHES)
-            converged &= refit.diagnostics.converged
-    return Elpd(table, converged)
+            table.loc[label, ["mcse", "integration_error"]] = error, 0.0
+    return result
+
+
+def _without(fit: Fit, subject: int, cores: int | None, persist: bool) -> tuple[Fit, bool]:
+    """A short refit without the subject or, if that falls short and we `persist`, one run to convergence."""
+    posterior, problem = fit.idata["posterior"], fit.problem.without_subject(subject)
+    seed = int(np.random.default_rng([fit.options.random_seed, subject]).integers(2**31))
+    iterations = posterior.sizes["chain"] * posterior.sizes["draw"] * posterior.attrs.get("thin", 1)
+    short: dict[str, Any] = {"chains": 2, "tune": _REFIT_TUNE}
+    short["draws"] = max(_REFIT_LEAST_DRAWS, int(_REFIT_SHARE * iterations / 2))
+    for settings in [short, {"chains": 4, "draws": None}][: 1 + persist]:
+        refit = solve(problem, replace(fit.options, random_seed=seed, cores=cores, **settings))
+        found = refit.diagnostics
+        enough = (found.groups["r_hat"] <= _REFIT_R_HAT) & (found.groups["ess_bulk"] >= _REFIT_ESS)
+        if converged := bool(enough.all()) and not found.divergences:
+            break
+    return refit, converged
 
 
 def _by_trial(fit: Fit, criterion: str, progressbar: bool) -> pd.DataFrame:
@@ -187,68 +181,24 @@ def _by_trial(fit: Fit, criterion: str, progressbar: bool) -> pd.DataFrame:
             progress("Leaving out trials", len(parts), len(batches))
             counted = lanes.scored[keep]
             pointwise = np.ascontiguousarray(stepper.pointwise(fit.learner, lanes, values, keep).T[counted])
-            value, p_eff = waic_terms(pointwise)
-            k = error = np.full(len(value), np.nan)
             if criterion == "loo":
-                fitted = value + p_eff
                 value, k, error = loo_terms(pointwise)
-                p_eff = fitted - value
+                p_eff = log_mean_exp(pointwise) - value
+                # A tail's shape is free of scale, so it can look heavy among weights that barely differ.
+                k[(k > PARETO_K_LIMIT) & (value - pointwise.min(axis=1) < np.log(_EVEN))] = np.nan
+            else:
+                value, p_eff = waic_terms(pointwise)
+                k = error = np.full(len(value), np.nan)
             subject = lanes.subject_of_unit[lanes.unit[keep][counted]]
-            parts.append(
-                pd.DataFrame({"elpd": value, "p_eff": p_eff, "pareto_k": k, "mcse": error**2}, subject)
-            )
-    trials = pd.concat(parts)
+            parts.append(pd.DataFrame({"elpd": value, "p_eff": p_eff, "pareto_k": k, "mcse": error}, subject))
+    table = pd.concat(parts)
     if len(lanes.subjects) == 1:  # with one cluster, the trials are all that a standard error can rest on
-        return trials.assign(mcse=np.sqrt(trials["mcse"]), integration_error=0.0).reset_index(drop=True)
-    grouped = trials.groupby(level=0)
-    table = grouped[["elpd", "p_eff"]].sum().reindex(range(len(lanes.subjects)), fill_value=0.0)
-    table = table.assign(pareto_k=grouped["pareto_k"].max(), mcse=np.sqrt(grouped["mcse"].sum(min_count=1)))
-    return table.assign(integration_error=0.0).set_axis(lanes.subjects)
-
-
-def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None = None) -> xr.DataTree:
-    """The fit's draws with a ``log_likelihood`` group, in the form that `arviz.loo` takes.
-
-    Parameters
-    ----------
-    fit : Fit
-        From `fit`. It is not changed.
-    unit : {"trial", "subject"}
-        Each answered trial given the subject's parameters, labelled by its row's position in the trials; or
-        each subject with their parameters integrated out. ArviZ refuses a constant likelihood, which first
-        trials have, so those values are spread over 1e-10.
-    draws : int, optional
-        Thin each chain evenly to at most this many draws.
-
-    Returns
-    -------
-    xarray.DataTree
-    """
-    require_result(fit, Fit)
-    require_known(unit, ["trial", "subject"], "unit")
-    chains, length = (fit.idata["posterior"].sizes[dim] for dim in ("chain", "draw"))
-    length_kept = min(length, draws or length, MOST_DRAWS // chains if unit == "subject" else length)
-    kept = np.linspace(0, length - 1, length_kept).astype(int)
-    idata = fit.idata.map_over_datasets(lambda group: group.isel(draw=kept, missing_dims="ignore"))
-    thinned, lanes = replace(fit, idata=idata, cache={}), fit.lanes
-    if unit == "subject":
-        integrate, labels = _subject_likelihood(thinned), lanes.subjects.to_numpy()
-        values = np.array(each(lambda i: _log_mean_exp(integrate(i), axis=0), len(labels), None, "", False)).T
+        table = table.reset_index(drop=True)
     else:
-        labels, parameters = lanes.rows[lanes.observed], thinned.values()
-        if (size := 8 * len(labels) * len(parameters)) > _POINTWISE_BYTES:
-            raise InputError(
-                f"That would take {size / 1e9:.0f} GB; the limit is 8. Give fewer draws, or use compare."
-            )
-        values = np.empty((len(parameters), len(labels)))
-        for part in stepper.chunks(len(parameters), len(lanes.rows)):
-            values[part] = stepper.pointwise(fit.learner, lanes, parameters[part])[:, lanes.observed]
-    flat = ~np.concatenate(
-        [_has_tail(part.T) for part in np.array_split(values, 1 + len(labels) // 1000, axis=1)]
-    )
-    values[:, flat] += np.random.default_rng(0).uniform(-5e-11, 5e-11, (len(values), 1))
-    coords = {dim: idata["posterior"][dim].values for dim in ("chain", "draw")} | {unit: labels}
-    idata["log_likelihood"] = xr.Dataset(
-        {"choice": (tuple(coords), values.reshape(chains, length_kept, -1))}, coords
-    )
-    return idata
+        grouped = table.assign(mcse=table["mcse"] ** 2).groupby(level=0)
+        table = grouped[["elpd", "p_eff"]].sum().reindex(range(len(lanes.subjects)), fill_value=0.0)
+        table = table.assign(
+            pareto_k=grouped["pareto_k"].max(), mcse=np.sqrt(grouped["mcse"].sum(min_count=1))
+        )
+        table = table.set_axis(lanes.subjects)
+    return table.assign(integration_error=0.0, gap=0.0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.comparison.evidence import require_same_data
+from hierq.comparison.evidence import doubts, require_same_data
 from hierq.comparison.parity import require_same_model
 from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
 from hierq.comparison.selection import bms
@@ -22,8 +22,12 @@ def _standard_error(terms: Any) -> Any:
     return np.sqrt(len(terms) * terms.var(ddof=1))
 
 
-def _ranking(terms: pd.DataFrame) -> pd.DataFrame:
-    """Totals, differences from the best and the verdict, from subjects x models on the log likelihood scale."""
+def _ranking(terms: pd.DataFrame, errors: Any = 0.0, sound: bool = True) -> pd.DataFrame:
+    """Totals, differences from the best and the verdict, from subjects x models on the log likelihood scale.
+
+    `errors` are the Monte Carlo errors of the models' totals. Unless the terms are `sound`, nobody wins.
+    """
+    errors = pd.Series(errors, terms.columns)
     terms = terms[terms.sum().sort_values(ascending=False, kind="stable").index]
     behind = terms.sub(terms.iloc[:, 0], axis=0)
     table = pd.DataFrame(
@@ -35,8 +39,12 @@ def _ranking(terms: pd.DataFrame) -> pd.DataFrame:
         }
     )
     others = table.iloc[1:]
-    lead = -others["elpd_diff"]
-    clear = len(others) > 0 and ((lead > LEAST_LEAD) & (lead > LEAST_STANDARD_ERRORS * others["dse"])).all()
+    lead = -others["elpd_diff"] - 2 * np.hypot(errors[others.index], errors[table.index[0]])
+    clear = (
+        sound
+        and len(others) > 0
+        and (lead > np.maximum(LEAST_LEAD, LEAST_STANDARD_ERRORS * others["dse"])).all()
+    )
     return table.assign(clear_winner=[bool(clear)] + [False] * len(others))
 
 
@@ -61,7 +69,7 @@ def compare(
     fits : mapping of str to Fit
         Fits of the same trials.
     criterion : {"loo", "waic"}
-        Under subject LOO, subjects whose Pareto k is above 0.7 are refitted exactly (the worst 40).
+        Under subject LOO, subjects whose Pareto k is above 0.7 are left out of a refit (the worst 40).
     unit : {"subject", "trial"}
         Leave out a whole person, with their parameters integrated out; or one trial, given its subject's
         parameters. The latter is optimistic, since a left-out trial still drives later Q values.
@@ -75,8 +83,10 @@ def compare(
     DataFrame
         Best first, indexed by name. ``elpd`` is on the log scale, higher being better, and ``elpd_diff`` is 0
         or negative; ``se`` and ``dse`` are clustered by subject. ``clear_winner`` is True only for a model
-        that leads every other by more than 4 and more than 2 ``dse``. ``mcse`` and ``integration_error`` are
-        Monte Carlo errors of ``elpd``; ``max_pareto_k`` covers what was not refitted.
+        that leads every other by more than 4 and more than 2 ``dse``, with twice the Monte Carlo error to
+        spare, and only if no row has a ``doubt``: a fit or refit that did not converge, a Pareto k left above
+        0.7, or an integral that is too rough. ``mcse`` and ``integration_error`` are the Monte Carlo errors
+        of ``elpd``; ``max_pareto_k`` covers what was not refitted.
 
     References
     ----------
@@ -92,15 +102,16 @@ def compare(
             "p_eff": r.subjects["p_eff"].sum(),
             "max_pareto_k": r.subjects["pareto_k"].max(),
             "n_refits": int(np.sum(r.subjects.get("refitted", 0))),
-            **{
-                error: np.sqrt((r.subjects[error] ** 2).sum(min_count=1))
-                for error in ("mcse", "integration_error")
-            },
+            "mcse": r.mcse,
+            "integration_error": r.integration_error,
             "converged": r.converged,
+            "doubt": r.doubt,
         }
         for name, r in results.items()
     }
-    table = _ranking(terms).join(pd.DataFrame.from_dict(rows, orient="index")).rename_axis("model")
+    facts = pd.DataFrame.from_dict(rows, orient="index")
+    errors = np.hypot(facts["mcse"].fillna(0), facts["integration_error"])
+    table = _ranking(terms, errors, (facts["doubt"] == "").all()).join(facts).rename_axis("model")
     if not table["converged"].all():
         unsure = listing(table.index[~table["converged"]])
         warnings.warn(
@@ -110,11 +121,39 @@ def compare(
         "clear winner" if table["clear_winner"].any() else "no clear winner",
         *[""] * (len(table) - 1),
     ]
-    doubtful = np.where(table["max_pareto_k"] > PARETO_K_LIMIT, "unreliable: Pareto k above 0.7", "")
+    doubtful = [doubt and f"unreliable: {doubt}" for doubt in table["doubt"]]
     method = f"{unit} {criterion.upper()}" + (" (optimistic)" if unit == "trial" else "")
     return table.assign(
         method=method, note=["; ".join(filter(None, n)) for n in zip(verdicts, doubtful, strict=True)]
     )
+
+
+def methods_sentences(table: pd.DataFrame) -> str:
+    """How the subject LOO in a table from `compare` was computed, and what it does and does not show."""
+    names = [str(name) for name in table.index]
+    aim = (
+        f"compared {', '.join(names[:-1])} and {names[-1]}"
+        if len(names) > 1
+        else "estimated predictive accuracy"
+    )
+    text = (
+        f"We {aim} by leave-one-subject-out cross-validation with Pareto-smoothed importance sampling (Vehtari et "
+        "al., 2017), integrating out any parameters of the subject's own (Merkle et al., 2019)."
+    )
+    if refits := int(table["n_refits"].sum()):
+        text += (
+            f" Where Pareto k was above {PARETO_K_LIMIT} we sampled again without the subject ({refits} "
+            f"refit{'s' * (refits > 1)}) and combined both sets of draws by bridge sampling."
+        )
+    if found := doubts(table["doubt"]):
+        unjudged = ", so we name no best model" if len(names) > 1 else ""
+        return f"{text} These estimates are unreliable ({'; '.join(found)}){unjudged}."
+    if len(names) > 1:
+        text += (
+            f" We called a model the clear winner if it led every other by more than {LEAST_LEAD} and by more than "
+            f"{LEAST_STANDARD_ERRORS} standard errors of the difference, beyond twice the Monte Carlo error."
+        )
+    return text
 
 
 def criteria(
@@ -163,15 +202,19 @@ def criteria(
         add(
             name,
             found.table["protected_exceedance"],
-            "probability, higher is better",
+            "; ".join(["probability, higher is better", *found.doubts]),
             found.clear_winner or "none",
         )
 
     for criterion in ("loo", "waic"):
         table = compare(fits, criterion, unit, cores=cores, progressbar=progressbar)
-        doubts = "" if table["converged"].all() else "; NOT CONVERGED"
-        doubts += "; Pareto k above 0.7" if (table["max_pareto_k"] > PARETO_K_LIMIT).any() else ""
-        add(table["method"].iloc[0], table["elpd"], "elpd, higher is better" + doubts, winner_of(table))
+        scale = "elpd, higher is better" + ("" if table["converged"].all() else "; NOT CONVERGED")
+        add(
+            table["method"].iloc[0],
+            table["elpd"],
+            "; ".join([scale, *doubts(table["doubt"])]),
+            winner_of(table),
+        )
     if unit == "subject":
         add_selection("protected exceedance (LOO)", fits)
 

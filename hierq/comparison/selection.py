@@ -1,6 +1,6 @@
 """Random-effects Bayesian model selection."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -36,6 +36,8 @@ class ModelSelection(Result):
         `table` and the omnibus risk for each group alone, indexed by group and model.
     p_groups_differ : float or None
         The posterior probability that the groups have different model frequencies. It is not a p-value.
+    doubts : list of str
+        Why the fits' evidence cannot be trusted, as in `compare`. With any, there is no clear winner.
     """
 
     table: pd.DataFrame
@@ -46,12 +48,13 @@ class ModelSelection(Result):
     evidence: str | None = None
     group_table: pd.DataFrame | None = None
     p_groups_differ: float | None = None
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def clear_winner(self) -> Any:
-        """The model whose protected exceedance probability is above 0.9, or None."""
+        """The model whose protected exceedance probability is above 0.9, if nothing is in doubt; or None."""
         protected = self.table["protected_exceedance"]
-        return protected.idxmax() if protected.max() > WINNING_PROBABILITY else None
+        return protected.idxmax() if protected.max() > WINNING_PROBABILITY and not self.doubts else None
 
     def _sections(self) -> list[str | pd.DataFrame]:
         kind = f", evidence: {self.evidence}" if self.evidence else ""
@@ -61,6 +64,7 @@ class ModelSelection(Result):
             self.table,
             f"Omnibus risk: {self.omnibus_risk:.3g}\n"
             f"Clear winner (protected exceedance above {WINNING_PROBABILITY}): {winner}",
+            *(f"Unreliable: {doubt}." for doubt in self.doubts),
         ]
         if self.group_table is not None:
             differ = f"Posterior probability that the groups' frequencies differ: {self.p_groups_differ:.3g}"
@@ -118,8 +122,8 @@ def bms(log_evidence: Any, *, groups: Any = None, evidence: str | None = None) -
     >>> bms(pd.DataFrame({"q": [-90.0] * 12, "r0": [-80.0] * 12})).clear_winner
     'r0'
     """
-    table, kind = evidence_table(log_evidence, evidence)
-    pooled = replace(_select(table), evidence=kind)
+    table, kind, doubts = evidence_table(log_evidence, evidence)
+    pooled = replace(_select(table), evidence=kind, doubts=doubts)
     if groups is None:
         return pooled
     labels = subject_groups(groups, log_evidence, table.index)
