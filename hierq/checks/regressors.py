@@ -94,8 +94,10 @@ def _quantities(
     known: dict[str, Any] = dict.fromkeys([*graph.group("start"), *elements("p", shape)], True)
     for name in recorded.keys() - known.keys():
         known[name] = taught if {"outcome", "forgone"} & {*inputs_of([graph.reported[name]])} else answered
-    stems = [name[:-2] for name in recorded if name.endswith("_a")]
-    stems = [stem for stem in stems if {*elements(stem, shape)} <= recorded.keys()]
+    states, arrays = graph.trace.states, graph.trace.arrays
+    stems = [name for (group, name), array in arrays.items() if group == "after" and array.shape == shape]
+    stems = [name for name in stems if name != "logit" and (name not in states or states[name].per_option)]
+    stems += ["p", *(["q"] if "q" not in stems and {*elements("q", shape)} <= recorded.keys() else [])]
     for stem in stems if lanes.n_options > 2 else ():
         for name, labels in zip(elements(stem, shape), lanes.options[keep].T, strict=True):
             known[name] = known[name] & pd.notna(labels)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hierq import behaviour
-from hierq.behaviour.tables import Columns
+from hierq.behaviour.tables import Columns, names
 from hierq.plots import marks
-from hierq.plots.sources import Colours, Styles, finish, grouped, left_out, require, styles_of
+from hierq.plots.sources import Colours, Styles, chance, finish, grouped, left_out, require, styles_of
 from hierq.plots.style import Figure, panels, styled
 
 MEANS = "Means and standard errors over subjects"
@@ -20,6 +20,9 @@ def measured(
     """A behavioural measure, each of its rows' group, and the groups' styles."""
     require(trials, pd.DataFrame)
     table = measure(trials, by=by, **options)
+    if "test" in table and "test" not in names(by) and "trial_type" in table:
+        kinds = table["trial_type"].astype(object)
+        table = table.assign(trial_type=kinds.mask(table["test"], kinds.fillna("mixed") + " test"))
     groups = grouped(table, by)
     return table, groups, styles_of(groups, colours)
 
@@ -27,7 +30,8 @@ def measured(
 def trial_types(kinds: Any) -> pd.Categorical:
     """Trial types in the papers' order, with those that have none called mixed."""
     named = pd.Series(kinds).astype(object).fillna("mixed")
-    return pd.Categorical(named, ["reward", "punishment", "mixed"]).remove_unused_categories()
+    order = [kind + phase for phase in ("", " test") for kind in ("reward", "punishment", "mixed")]
+    return pd.Categorical(named, order).remove_unused_categories()
 
 
 def course(
@@ -74,7 +78,7 @@ def accuracy(trials: pd.DataFrame, *, by: Columns = None, colours: Colours = Non
     figure, (ax,) = panels(size=(3.6 + 0.3 * len(styles), 3.0))
     kinds = trial_types(table["trial_type"]).rename_categories(lambda kind: f"{kind} trials")
     marks.means(ax, table["percent_optimal"], kinds, groups, styles)
-    marks.guide(ax, y=50)
+    marks.guide(ax, y=chance(trials))
     ax.set(ylabel="Percent optimal", ylim=(-3, 103))
     return finish(figure, f"{MEANS} (dots).", trials, key=styles)
 
@@ -121,11 +125,11 @@ def reward_punishment(
     table, groups, styles = measured(
         behaviour.percent_optimal, trials, by, colours, per="trial_type", **options
     )
-    keys = [table["subject"].array, groups, trial_types(table["trial_type"]).astype(str)]
+    keys = [table["subject"].to_numpy(), groups, trial_types(table["trial_type"]).astype(str)]
     both = table["percent_optimal"].groupby(keys).first().unstack().reindex(columns=["reward", "punishment"])
     figure, (ax,) = panels(size=(5.0, 4.4))
     marks.points(ax, both["reward"], both["punishment"], both.index.get_level_values(1), styles)
-    marks.guide(ax, x=50, y=50)
+    marks.guide(ax, x=chance(trials), y=chance(trials))
     marks.guide(ax, x=35, style="--")
     ax.set(xlabel="Percent optimal, reward trials", ylabel="Percent optimal, punishment trials")
     ax.set(xlim=(-3, 103), ylim=(-3, 103))

@@ -14,6 +14,7 @@ from hierq.plots import marks
 from hierq.plots.posterior import informed_groups
 from hierq.plots.sources import (
     Colours,
+    chance,
     chosen,
     estimate_kind,
     finish,
@@ -253,11 +254,13 @@ def performance(
         require_known(trial_type, trials["trial_type"].dropna().unique(), "trial type")
         trials = trials[trials["trial_type"] == trial_type]
     scores = percent_optimal(trials, by=lanes.within, per=None, optimal=optimal)
-    y = scores.set_index(list(lanes.units.names))["percent_optimal"].reindex(lanes.units).to_numpy(float)
+    # Test trials have rows of their own.
+    sums = scores.assign(hits=scores["percent_optimal"] * scores["n_scored"]).groupby(list(lanes.units.names))
+    y = (sums["hits"].sum() / sums["n_scored"].sum()).reindex(lanes.units).to_numpy(float)
     styles = styles_of(groups, colours)
     figure, (ax,) = panels(size=(4.8, 3.4))
     marks.points(ax, table[name], y, groups, styles)
-    marks.guide(ax, y=50)
+    marks.guide(ax, y=chance(trials))
     ax.set(xlabel=text(name), ylabel="Percent optimal" + (f", {trial_type} trials" if trial_type else ""))
     ax.set_ylim(-3, 103)
     missing = left_out(np.isnan(table[name] + y), "no trial informs them")

@@ -12,7 +12,7 @@ from hierq.likelihood.lanes import codes
 from hierq.mle.grid import GridFit
 from hierq.plots.style import Figure, caption, group_styles, legend
 from hierq.results.fit import Fit
-from hierq.trials.declared import declared
+from hierq.trials.declared import declared, is_forced
 
 type Colours = Mapping[Any, Any] | None
 type Styles = dict[str, dict[str, Any]]
@@ -70,6 +70,14 @@ def subject_estimates(fit: Fit | GridFit, prob: float = 0.95) -> pd.DataFrame:
 def estimate_kind(fit: Fit | GridFit) -> str:
     """What `subject_estimates` are."""
     return "posterior means" if isinstance(fit, Fit) else "grid estimates"
+
+
+def chance(trials: pd.DataFrame) -> float | None:
+    """The percent optimal that guessing gives, if every free trial has the same number of options."""
+    told = declared(trials)
+    counts = trials[list(told.offered)].notna().sum(axis=1)[~is_forced(trials)]
+    each = set(counts) if told.offered else {len(told.options) or 2}
+    return 100 / each.pop() if len(each) == 1 else None
 
 
 def left_out(missing: Any, why: str = "not informed by any trial") -> str:

@@ -69,6 +69,15 @@ def _data(fit: Fit) -> str:
     words += f". Outcomes were divided by {lanes.scale:g}."
     if missed := int((lanes.in_window & ~lanes.answered).sum()):
         words += f" Missed trials ({missed:,}) added nothing to the likelihood and changed no value."
+    if "rt" in lanes.response.observed:
+        words += " Response times were modelled together with the choices."
+        if untimed := int((lanes.scored & (lanes.fields["timed"] == 0)).sum()):
+            words += (
+                f" On {count(untimed, 'trial')} the time was zero, negative or missing; the choice alone was in "
+                "the likelihood, and still changed values."
+            )
+    elif len(lanes.response.observed) > 1:
+        words += f" The likelihood covered each trial's {lanes.response.predicts}."
     used = lanes.rows[lanes.in_window & lanes.answered]
     if tests := int(is_test(lanes.table)[used].sum()):
         words += f" Test trials ({tests:,}) were in the likelihood and changed no value."

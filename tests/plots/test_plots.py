@@ -9,6 +9,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
+import schedules
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_hex
@@ -240,3 +241,16 @@ def test_a_notebook_shows_each_plot_once(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [sum("image/png" in out.get("data", {}) for out in cell.outputs) for cell in notebook.cells]
     assert shown == list(cells.values())
+
+
+def test_a_test_phase_has_its_own_cells_and_chance_follows_the_options():
+    values = {"alpha": 0.3, "temperature": 0.2}
+    selection = schedules.play(schedules.selection, "q", values, n_trials=30)
+    (ax,) = hq.plots.accuracy(selection).axes
+    assert [t.get_text() for t in ax.get_xticklabels()] == ["reward trials", "reward test\ntrials"]
+    assert hq.plots.reward_punishment(selection).axes
+    (ax,) = hq.plots.performance(hq.fit_grid(selection, "q", cores=1), "alpha").axes
+    wanted = 100 * selection.groupby("subject")["optimal"].mean()
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), wanted)
+    (ax,) = hq.plots.accuracy(schedules.play(schedules.iowa, "q", values, n_trials=20)).axes
+    assert list(ax.lines[-1].get_ydata()) == [25, 25]
