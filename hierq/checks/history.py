@@ -11,9 +11,11 @@ import pandas as pd
 from hierq.errors import InputError, listing
 from hierq.tasks.offers import count_in, number, numbers
 from hierq.tasks.recorded import Task
+from hierq.tasks.stages import directness
 from hierq.trials import levels
 from hierq.trials.declared import PREFIX
-from hierq.trials.headers import matching
+from hierq.trials.headers import SECOND_STAGE, matching
+from hierq.trials.times import time_unit
 
 NO_BETTER = ", no better option"
 MOST_BINS = 10
@@ -40,17 +42,18 @@ def labelled(series: pd.Series) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What is the same in every run of a `task`. Measures count the `scored` rows."""
+    """What is the same in every run of a `task`. Measures count the `scored` rows. A `timed` model has times."""
 
     task: Task
     scored: np.ndarray
+    timed: bool = False
     found: dict[str, Column] = field(default_factory=dict)
 
     @cached_property
     def recorded(self) -> "Runs":
         """The data, as one run."""
         offers = self.task.offers
-        rt = numbers(offers.table, "rt")
+        rt = numbers(offers.table, "rt") / (1000 if time_unit(offers.table) == "ms" else 1)
         responses = {"choice": offers.chosen, "outcome": offers.outcome, "rt": np.where(rt > 0, rt, np.nan)}
         return Runs(self, {name: values[None] for name, values in responses.items()})
 
@@ -73,10 +76,12 @@ class Setting:
         return count_in(number(self.task.offers.series, self.task.offers.test)) + 1
 
     @cached_property
-    def usual_length(self) -> int:
-        """The number of showings that all but the longest series stay within."""
-        series = number(self.task.offers.series, self.task.offers.test)
-        return int(np.quantile(np.bincount(series)[series], 0.9, method="lower"))
+    def usual_length(self) -> np.ndarray:
+        """For each trial, the number of showings that all but the longest series of its phase stay within."""
+        test = self.task.offers.test
+        series = number(self.task.offers.series, test)
+        lengths = pd.Series(np.bincount(series)[series]).groupby(test)
+        return lengths.transform("quantile", 0.9, interpolation="lower").to_numpy(int)
 
     @cached_property
     def time(self) -> str:
@@ -100,8 +105,8 @@ class Setting:
 
     def showing(self, width: int | None = None) -> Column:
         """The showing of the stimulus, in bins named by their last. The few past the usual length join the last."""
-        width = width or -(-self.usual_length // MOST_BINS)
-        return Column(np.minimum(-(-self.showings // width) * width, self.usual_length)[None].astype(float))
+        size = width or -(-self.usual_length // MOST_BINS)
+        return Column(np.minimum(-(-self.showings // size) * size, self.usual_length)[None].astype(float))
 
     def trial_type(self) -> Column:
         """Reward, punishment, mixed or test."""
@@ -146,6 +151,13 @@ class Setting:
         offset = until.where(until >= -_BEFORE_REVERSAL, since.where(since < _AFTER_REVERSAL))
         return Column(offset.where(known).to_numpy()[None])
 
+    def transition(self) -> Column:
+        """Whether a two-step trial led where its choice usually does. Replays keep this as recorded."""
+        if "second_state" not in self.task.offers.table:
+            raise InputError("Transitions need a two-step task, with the column 'second_state'.")
+        direct, share = directness(self.task.offers)
+        return Column(np.abs(direct - (share >= 0.5))[None], ["common", "rare"])
+
     def column(self, name: str) -> Column:
         """A column of the table or, where it has none of that name, a derived one."""
         if name not in self.found:
@@ -184,6 +196,8 @@ class Runs:
 
     def column(self, name: str) -> Column:
         """Any column, as it is in these runs."""
+        if name in SECOND_STAGE or name in ("side", "outcome_unchosen"):
+            raise InputError(f"Measures cannot follow {name!r} through a replay. Use 'choice' or 'outcome'.")
         if name not in self.found:
             if name in PLAYED:
                 self.found[name] = getattr(self, name)()
@@ -266,7 +280,7 @@ class Runs:
         return Column(np.where(has_better, optimal.values, self.column("leading").values))
 
 
-FIXED = ("trial_type", "showing", "best", "on_offer", "from_reversal")
+FIXED = ("trial_type", "showing", "best", "on_offer", "from_reversal", "transition")
 PLAYED = (
     "choice",
     "outcome",

@@ -59,6 +59,14 @@ KNOWN: dict[str, tuple[Measure, Callable[[Setting], bool]]] = {
         Measure("optimal", ["set_size", "showing"], width=1, title="Learning by set size"),
         lambda setting: "set_size" in setting.task.offers.table,
     ),
+    "transitions": (
+        Measure("stay", ["previous_result", "previous_transition"], title="Staying by reward and transition"),
+        lambda setting: "second_state" in setting.task.offers.table,
+    ),
+    "times": (
+        Measure("rt", ["chosen", "showing"], quantiles=[0.1, 0.5, 0.9], title="Response times over learning"),
+        lambda setting: setting.timed,
+    ),
 }
 
 
@@ -73,7 +81,7 @@ def setting_of(task: Task, at: np.ndarray, lanes: Lanes) -> Setting:
     """The setting in which the scored trials of `lanes`, which are rows `at` of the `task`, are measured."""
     scored = np.zeros(len(task.offers.table), bool)
     scored[at] = lanes.scored
-    return Setting(task, scored)
+    return Setting(task, scored, timed="rt" in lanes.fields)
 
 
 def groups(setting: Setting, by: Sequence[str]) -> Column:

@@ -12,16 +12,21 @@ from hierq.errors import InputError, require_known
 from hierq.learners import Learner, get_learner
 from hierq.likelihood import stepper
 from hierq.likelihood.evaluation import parameter_values
-from hierq.likelihood.fields import Options
+from hierq.likelihood.fields import Options, second_stage
 from hierq.likelihood.lanes import Lanes, encode
 from hierq.tasks.blank import READING, rates_of, stand_in
 from hierq.tasks.feedback import Feedback, Rates
 from hierq.tasks.offers import Offers
 from hierq.tasks.recorded import Task, UnknownTask
 from hierq.tasks.schedule import make_task, unchosen_outcomes
+from hierq.tasks.stages import TwoStepTask
 from hierq.trials import as_trials, presentation_order
-from hierq.trials.declared import declare, declared
-from hierq.trials.headers import column_names
+from hierq.trials.declared import declare, declared, is_forced
+from hierq.trials.headers import SECOND_STAGE, column_names
+from hierq.trials.times import has_time
+
+# Where a task has no times of its own, guesses come at up to this many seconds.
+LONGEST_GUESS = 3.0
 
 
 def task_of(lanes: Lanes, rates: Rates = None) -> tuple[Task, np.ndarray]:
@@ -31,13 +36,17 @@ def task_of(lanes: Lanes, rates: Rates = None) -> tuple[Task, np.ndarray]:
     options = Options(table := lanes.table.iloc[order])
     chosen = np.where(options.answered, options.choice, -1)
     offers = Offers(table, options.named(), options.offered, chosen, lanes.restarts)
-    return Task(offers, rates), np.argsort(order)[lanes.rows]
+    task = Task(offers, rates)
+    if "second_state" in lanes.fields:
+        states, second_options = second_stage(table)
+        task = TwoStepTask(offers, rates, states=states, second_options=second_options)
+    return task, np.argsort(order)[lanes.rows]
 
 
 def task_columns(lanes: Lanes) -> list[str]:
     """The columns, besides hierq's own, from which replays and checks learn what the task was."""
     named = [name for name in ("optimal_choice", "set_size") if name in lanes.table]
-    return [*task_of(lanes)[0].columns.values(), *named]
+    return [*task_of(lanes)[0].paying.columns.values(), *named]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +72,19 @@ class Game:
     ) -> "Game":
         """The game of a schedule, or of a trials table, in which missed and forced trials stay as they were."""
         if is_schedule := isinstance(task, pd.DataFrame) and "choice" not in task:
-            shows_both = "forgone" in learner.graph().fields
             rng = rng or np.random.default_rng(0)
             rates = rates_of(task, rates)
-            table = stand_in(task, rates, reading | {"within": within}, shows_both, rng)
+            table = stand_in(
+                task, rates, reading | {"within": within}, lambda n: learner.graph(n).fields, rng
+            )
         elif reading:
             raise InputError(
                 f"{next(iter(reading))}= is for schedules. Give it to read_trials for recorded trials."
             )
         else:
             table = as_trials(task, within=within)
+        if "rt" not in table and "rt" in learner.graph(Options(table).codes.shape[1]).fields:
+            table = declare(table.assign(rt=np.where(is_forced(table), np.nan, LONGEST_GUESS)), seconds=True)
         lanes = encode(table, learner, within=within, carry_over=carry_over)
         return cls(learner, lanes, *task_of(lanes, rates), is_schedule)
 
@@ -87,24 +99,25 @@ class Game:
     @cached_property
     def feedback(self) -> Feedback:
         """What the options give on each trial of the lanes."""
-        return self.task.feedback.take(self.at)
+        return self.task.paying.feedback.take(self.at)
 
     def play(self, values: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Play once per draw of `values` (draw, unit, parameter).
 
         Returns ``choice`` (a place, or -1), ``outcome`` and ``forgone`` (as typed), each (draw, trial of the
-        lanes). Choices and outcomes are as recorded on trials that are not scored.
+        lanes), with the place that ``paid`` and the rest of the response. Choices and outcomes are as recorded on
+        trials that are not scored.
         """
         lanes, offers = self.lanes, self.task.offers
         payoffs = self.feedback.draw(len(values), rng)
         played = stepper.run(self.learner, lanes, values, ["choice"], payoffs / lanes.scale, rng)
         choice = np.where(lanes.scored, played["choice"], offers.chosen[self.at]).astype(int)
+        paid = played.pop("paid", choice).astype(int)
         outcome, forgone = (
-            np.take_along_axis(payoffs, place[..., None], axis=2)[..., 0]
-            for place in (choice, (choice == 0) * 1)
+            np.take_along_axis(payoffs, place[..., None], axis=2)[..., 0] for place in (paid, (paid == 0) * 1)
         )
         outcome = np.where(lanes.scored & offers.paid[self.at], outcome, offers.outcome[self.at])
-        return played | {"choice": choice, "outcome": outcome, "forgone": forgone}
+        return played | {"choice": choice, "paid": paid, "outcome": outcome, "forgone": forgone}
 
     def trials(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """One simulated trials table, from natural-scale `values` (unit, parameter)."""
@@ -131,8 +144,13 @@ class Game:
             new["optimal"] = optimal
         if "side" in table:
             new["side"] = _side(table, place)
-        # The recorded times belong to other choices.
-        simulated = table.assign(**new).drop(columns="rt", errors="ignore")
+        if isinstance(self.task, TwoStepTask):
+            new |= _second_stage(table, self.task.pairs[played["paid"]], scored)
+        if "rt" in played:
+            new["rt"] = table["rt"].mask(scored & has_time(table), played["rt"])
+        # What the learner does not produce belongs to other choices.
+        simulated = table.drop(columns=["rt", *SECOND_STAGE], errors="ignore").assign(**new)
+        simulated = simulated[[name for name in dict.fromkeys([*table, *new]) if name in simulated]]
         if (
             self.is_schedule
             and "outcome_A" in table
@@ -140,20 +158,18 @@ class Game:
         ):
             # The papers' task can be told from its trials alone.
             simulated = simulated.drop(columns=["outcome_A", "outcome_B", "optimal_choice"], errors="ignore")
-        return declare(simulated, simulated=True)
+        return declare(simulated, simulated=True, seconds="rt" in played)
 
     def _optimal(self, at: np.ndarray, place: np.ndarray) -> np.ndarray | None:
         """Whether each choice was a better one, where the table or a schedule's rates say so."""
         task, table = self.task, self.lanes.table
         if "optimal" not in table and not self.is_schedule:
             return None
-        better = task.marked[at]
+        if "optimal" not in table and "optimal_choice" not in table and not task.is_stated:
+            return None
+        better = np.where(task.better.any(axis=1, keepdims=True), task.better, task.marked)[at]
         if "optimal" in table and not self.is_schedule:
             better = np.where(table["optimal"].notna().to_numpy()[:, None], better, np.nan)
-        elif "optimal_choice" not in table:
-            if not task.is_stated:
-                return None
-            better = np.where(task.better.any(axis=1, keepdims=True), task.better, np.nan)[at]
         return better[np.arange(len(at)), place]
 
 
@@ -163,6 +179,16 @@ def _like(column: pd.Series, labels: np.ndarray, replaced: np.ndarray) -> pd.Ser
     if isinstance(column.dtype, pd.CategoricalDtype):
         return new.astype(pd.CategoricalDtype(column.cat.categories.union(new.dropna().unique(), sort=False)))
     return new.astype(column.dtype, errors="ignore")
+
+
+def _second_stage(table: pd.DataFrame, pairs: np.ndarray, scored: np.ndarray) -> dict[str, pd.Series]:
+    """The columns of the second stage, from each row's new (state, option)."""
+    new = {name: _like(table[name], pairs[:, k], scored) for k, name in enumerate(SECOND_STAGE[:2])}
+    if "second_side" in table and len(sides := table["second_side"].dropna().unique()) == 2:
+        moved = scored & (new["second_choice"].astype(object) != table["second_choice"].astype(object))
+        other = table["second_side"].map(dict(zip(sides, sides[::-1], strict=True)))
+        new["second_side"] = table["second_side"].mask(moved, other)
+    return new
 
 
 def _side(table: pd.DataFrame, place: np.ndarray) -> pd.Series:
@@ -201,6 +227,7 @@ def simulate(
         kept while the learner makes its own choices; or a schedule, which is a table without ``choice``.
         A schedule says what each option gives with `rates`, or in a column ``outcome_<label>`` or
         ``chance_<label>`` for each. It may have ``optimal_choice``, ``forced_choice`` and ``full_feedback``.
+        A two-step task's labels are a state and an option, as in ``chance_1_2``.
     rates : mapping, optional
         For each choice, or each ``(stimulus, choice)``, either ``{outcome: probability}`` or the name of a
         column with its outcomes or its chance of the higher outcome. By default, recorded trials are replayed
@@ -215,7 +242,7 @@ def simulate(
     Returns
     -------
     DataFrame
-        A trials table of simulated choices.
+        A trials table of simulated choices and, if the learner has them, times.
 
     Raises
     ------

@@ -25,7 +25,7 @@ _PHRASES = {
     "chosen": "{} option chosen",
     "on_offer": "{} on offer",
     "previous_result": "after a {}",
-    "previous_transition": "{} transition",
+    "previous_transition": "{}",
     "choice": "{}",
     "response": "{}",
 }
@@ -106,7 +106,7 @@ def courses(
         else:
             marks.absent(ax, words="no trials")
         if numbered:
-            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=True))
+            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=True, min_n_ticks=1))
             ax.set_xlabel(_ALONG.get(along, text(along)))
         else:
             marks.block_axis(ax, times, _ALONG.get(along, text(along)))

@@ -1,6 +1,6 @@
 """Schedules: tables of trials that nobody has played yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 from hierq.errors import InputError, listing
 from hierq.tasks.feedback import Feedback, Rates, stated
 from hierq.tasks.offers import count_in, number
-from hierq.trials import as_trials, recode
+from hierq.tasks.stages import COMMON_TRANSITION
+from hierq.trials import as_trials, levels, recode
 from hierq.trials.declared import FORCED, TEST, declare
 from hierq.trials.headers import column_names, find_column
 from hierq.trials.labels import fold, natural_key
@@ -50,10 +51,13 @@ def stand_in(
     schedule: pd.DataFrame,
     rates: Mapping[Any, Any],
     reading: Mapping[str, Any],
-    shows_both: bool,
+    reads: Callable[[int], Collection[str]],
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """A trials table in which the options are taken in turn. `reading` holds arguments of `read_trials`."""
+    """A trials table in which the options are taken in turn.
+
+    `reading` holds arguments of `read_trials`. `reads` gives the learner's fields for a number of options.
+    """
     run = schedule.drop(columns=["outcome", "outcome_unchosen", "rt"], errors="ignore")
     told: dict[str, Any] = {
         option: [
@@ -72,7 +76,9 @@ def stand_in(
     options = run[told["offered"]].to_numpy(object) if told["offered"] else _repeated(labels, len(run))
     feedback = stated(run, options, np.zeros(options.shape, bool), rates)
     available = pd.notna(options) if told["offered"] else _available(run, feedback, labels)
-    if not told["offered"] and available.sum(axis=1).max() > 2:
+    most = int(available.sum(axis=1).max())
+    two_step = most == 4 and all("_" in str(label) for label in labels) and "second_state" in reads(2)
+    if not told["offered"] and most > 2 and not two_step:
         told["options"] = labels
 
     series = number(
@@ -83,9 +89,11 @@ def stand_in(
     if not (payoffs % 1).any() and not (feedback.pools["outcome"] % 1).any():
         payoffs = payoffs.astype(int)
     run = run.assign(choice=options[rows, place].tolist(), outcome=payoffs[rows, place])
+    if two_step:
+        run = _in_two_steps(run, list(reading.get("options", (1, 2))), rng)
     if "forced_choice" in run:
         run[FORCED] = run["forced_choice"].notna()
-    if "full_feedback" in run or (shows_both and available.sum(axis=1).max() == 2):
+    if "full_feedback" in run or (most == 2 and "forgone" in reads(2)):
         shown = np.asarray(run.get("full_feedback", True), dtype=bool)
         run["outcome_unchosen"] = np.where(shown, payoffs[rows, other], np.nan)
     if "trial_type" not in run:
@@ -99,6 +107,21 @@ def stand_in(
     return as_trials(
         declare(run, **{name: value for name, value in told.items() if value}), outcome_scale=scale
     )
+
+
+def _in_two_steps(run: pd.DataFrame, first: Sequence[Any], rng: np.random.Generator) -> pd.DataFrame:
+    """Split choices like ``1_2`` into a state and an option, and add the first choice that led there."""
+    parts = run["choice"].str.split("_", n=1, expand=True)
+    state, second = (part.astype(int) if part.str.isdecimal().all() else part for _, part in parts.items())
+    if len(first) != 2 or state.nunique() != 2:
+        raise InputError(
+            "A two-step schedule has two first options, and two states with two options each, in columns such as "
+            "'chance_1_1', 'chance_1_2', 'chance_2_1' and 'chance_2_2'."
+        )
+    common = run["common"].to_numpy(bool) if "common" in run else rng.random(len(run)) < COMMON_TRANSITION
+    place = (state == levels(state)[1]).to_numpy() == common
+    choice = np.array(first, dtype=object)[place.astype(int)].tolist()
+    return run.assign(choice=choice, second_state=state, second_choice=second, common=common)
 
 
 def _repeated(labels: Sequence[Any], count: int) -> np.ndarray:

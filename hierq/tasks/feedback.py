@@ -96,6 +96,8 @@ def stated(table: pd.DataFrame, options: np.ndarray, picked: np.ndarray, rates: 
     said, got = read[compared], outcome[compared.any(axis=1)]
     in_range = listed.any() and (abs(read[listed] - 0.5) <= 0.5).all()
     names = [name for name in rates.values() if isinstance(name, str)]
+    if not in_range and (chances := [name for name in names if name.startswith("chance_")]):
+        raise InputError(f"The columns {listing(chances)} hold chances, which run from 0 to 1. Correct them.")
     # Before anyone has played, numbers from 0 to 1 are chances unless their columns' names say otherwise.
     are_chances = in_range and not all(name.startswith("outcome_") for name in names)
     if np.allclose(said, got) and (compared.any() or not are_chances):

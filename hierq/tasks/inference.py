@@ -82,6 +82,8 @@ def estimate(offers: Offers, known: np.ndarray, better: np.ndarray) -> Estimate:
             changing[at] = _predictable(clues, _SURE, _CORRELATION_IF_STATED)
         elif not _predictable(clues, _SURE, _CORRELATION):
             unstated.append(clues)
+        elif own["outcome"].notna().all() and own["outcome"].nunique() > _OUTCOME_EDGES:
+            changing[at] = True  # every payoff is on record, and tells more than a smoothed course would
         else:
             course = next((f for f in _fits(own, _courses(own)) if np.isfinite(f.weight).all()), None)
             changing[at] = course is None or _predictable(_clues(own, course), _SURE_OF_COURSE, 0)

@@ -68,14 +68,20 @@ def _fixed(offers: Offers, told: np.ndarray) -> np.ndarray | None:
 def _filled(offers: Offers, best: np.ndarray, told: np.ndarray) -> np.ndarray:
     """Carry the best place over gaps until a choice of it is marked wrong, and from there take the next one."""
     series, chosen = offers.series, offers.chosen
-    before, after = pd.Series(best).groupby(series).ffill(), pd.Series(best).groupby(series).bfill()
+    if "block" in offers.table:
+        blocks = number(series, offers.cells("block"))
+        series = blocks if pd.Series(best).groupby(blocks).nunique().max() == 1 else series
+    before, after = (getattr(pd.Series(best).groupby(series), fill)() for fill in ("ffill", "bfill"))
 
     def since(marks: np.ndarray) -> np.ndarray:
         return number(series, pd.Series(np.isfinite(marks)).groupby(series).cumsum().to_numpy())
 
-    refuted = ((told == 0) & (before == chosen)).groupby(since(best)).cummax()
-    filled = before.mask(refuted).fillna(after).to_numpy()
-    unseen = (told == 0) & (np.isnan(filled) | (filled == chosen))
-    filled = np.where(unseen, (chosen + 1) % offers.present.sum(axis=1), filled)
+    before = before.mask(((told == 0) & (before == chosen)).groupby(since(best)).cummax()).to_numpy()
+    wrong = pd.DataFrame(offers.picked & ((told == 0) & np.isnan(before))[:, None])
+    wrong = wrong.groupby(since(best)).transform("sum").to_numpy()
+    # If the next best was marked wrong too, or there is none, the best is one that was not tried.
+    after = after.mask(wrong[np.arange(len(best)), after.fillna(0).astype(int)] > 0)
+    untried = np.where(offers.present & ~(offers.picked & (told == 0)[:, None]), wrong, np.inf).argmin(axis=1)
+    filled = np.where(np.isnan(before), after.mask(after.isna() & wrong.any(axis=1), untried), before)
     gap = pd.Series(np.isnan(told) & (chosen >= 0)).groupby(since(told)).transform("sum").to_numpy()
     return np.where(np.isnan(told) & (gap > LONGEST_GAP), np.nan, filled)

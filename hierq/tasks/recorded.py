@@ -28,6 +28,11 @@ class Task:
     offers: Offers
     rates: Rates = None
 
+    @property
+    def paying(self) -> "Task":
+        """The stage whose options pay: in a task of one stage, itself."""
+        return self
+
     @cached_property
     def marked(self) -> np.ndarray:
         """1 for the options that the table calls better, 0 for the others, and NaN where it is silent."""
@@ -116,7 +121,7 @@ class Task:
     @property
     def is_stated(self) -> bool:
         """Whether every option's chances are stated, so that its value needs no estimate."""
-        return self._told.source != SCHEDULE
+        return self.paying._told.source != SCHEDULE
 
     @cached_property
     def _worth(self) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +146,11 @@ class Task:
     def better(self) -> np.ndarray:
         """Which options are the better ones. None is, where all are equal or their values are unknown."""
         better, present = self.marked == 1, self.offers.present
-        if (silent := np.isnan(self.marked[:, 0]) & (self.offers.chosen >= 0)).any():
+        silent = np.isnan(self.marked[:, 0])
+        # Among three or more, a wrong choice does not show the right one, and stated chances do.
+        if present.shape[1] > 2 and self.is_stated and "optimal_choice" not in self.offers.table:
+            silent = np.ones_like(silent)
+        if (silent := silent & (self.offers.chosen >= 0)).any():
             mean, error = self._worth
             top = mean.max(axis=1, keepdims=True)
             spread = top - np.where(present, mean, np.inf).min(axis=1, keepdims=True)
