@@ -1,16 +1,15 @@
 """Plots of model comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hierq.comparison.evidence import fitted_results
-from hierq.comparison.predictive_density import PARETO_K_LIMIT
+from hierq.comparison.evidence import doubts, fitted_results
 from hierq.comparison.ranking import LEAST_LEAD, LEAST_STANDARD_ERRORS, compare
 from hierq.comparison.selection import WINNING_PROBABILITY, ModelSelection, bms
-from hierq.errors import InputError, listing
+from hierq.errors import InputError
 from hierq.plots import marks
 from hierq.plots.sources import finish
 from hierq.plots.style import GREY, INK, Figure, caption, styled, text
@@ -24,10 +23,11 @@ def verdict(table: pd.DataFrame) -> str:
         if table["clear_winner"].any()
         else "No clear winner."
     )
-    doubtful = table.index[table["max_pareto_k"] > PARETO_K_LIMIT]
-    return words + f" Unreliable, with Pareto k above {PARETO_K_LIMIT}: {listing(doubtful)}." * bool(
-        len(doubtful)
-    )
+    return words + _unreliable(doubts(table["doubt"]))
+
+
+def _unreliable(reasons: Sequence[str]) -> str:
+    return f" Unreliable: {'; '.join(reasons)}." if reasons else ""
 
 
 @styled
@@ -46,7 +46,7 @@ def comparison(fits: Mapping[str, Fit] | pd.DataFrame, **options: Any) -> Figure
     Figure
     """
     table = fits if isinstance(fits, pd.DataFrame) else compare(fits, **options)
-    if not {"elpd_diff", "dse", "clear_winner", "max_pareto_k", "method", "converged"} <= set(table):
+    if not {"elpd_diff", "dse", "clear_winner", "doubt", "method", "converged"} <= set(table):
         raise InputError("This plot takes fits by name, or the whole table that hierq.compare gives.")
     figure, (ax,) = marks.row_panels([""], [text(name) for name in table.index], 0.35)
     ax.axvspan(-LEAST_LEAD, 0, color=GREY, alpha=0.18, lw=0)
@@ -88,6 +88,6 @@ def selection(log_evidence: Any, *, evidence: str | None = None) -> Figure:
         ax.set(xlim=(0, 1.15), xticks=[0, 0.5, 1])
     marks.guide(axes[1], x=WINNING_PROBABILITY)
     winner = "No clear winner." if found.clear_winner is None else f"Clear winner: {found.clear_winner}."
-    words = f"{winner} Omnibus risk {found.omnibus_risk:.2g}."
+    words = f"{winner}{_unreliable(found.doubts)} Omnibus risk {found.omnibus_risk:.2g}."
     words += f" Evidence: {found.evidence}." if found.evidence else ""
     return finish(figure, words, *fitted_results(log_evidence).values())

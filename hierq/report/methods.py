@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from hierq.checks.predictive import PredictiveCheck
+from hierq.comparison.ranking import methods_sentences
 from hierq.results.fit import Fit
 from hierq.sampling.diagnostics import Diagnostics
 from hierq.trials.declared import declared, is_forced, is_test
@@ -241,18 +242,7 @@ def paragraph(
             f"own choices, with feedback from {check.feedback}."
         )
     if ranking is not None:
-        aim = (
-            f"We compared {_joined(ranking.index)}"
-            if len(ranking) > 1
-            else "We estimated predictive accuracy"
-        )
-        refits = int(ranking["n_refits"].sum())
-        parts.append(
-            f"{aim} by leave-one-subject-out cross-validation with Pareto-smoothed "
-            f"importance sampling (Vehtari et "
-            "al., 2017), integrating out any parameters of the subject's own (Merkle et al., 2019)"
-            + (f", and with {count(refits, 'exact refit')} where Pareto k was above 0.7." if refits else ".")
-        )
+        parts.append(methods_sentences(ranking))
     return " ".join([*parts, _software(fit)])
 
 

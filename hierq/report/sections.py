@@ -7,6 +7,7 @@ import pandas as pd
 
 from hierq import plots
 from hierq.checks.predictive import PredictiveCheck
+from hierq.comparison.evidence import doubts
 from hierq.comparison.ranking import LEAST_LEAD, LEAST_STANDARD_ERRORS
 from hierq.errors import InputError, listing
 from hierq.plots.models import verdict
@@ -167,6 +168,8 @@ def comparison(fits: Mapping[str, Fit], ranking: pd.DataFrame) -> Blocks:
         yield Block(
             "alarm", f"NOT CONVERGED: {unsure}, or a refit without one subject. These values may be wrong."
         )
+    if reasons := doubts(ranking["doubt"]):
+        yield Block("alarm", f"UNRELIABLE, so no model is named the best: {'; '.join(reasons)}.")
     columns = [
         "elpd",
         "se",

@@ -108,6 +108,16 @@ def test_the_command_compares_saved_fits(fit, trials, tmp_path, no_pictures, no_
     assert "gain_loss" in found["model-comparison"] and "lear winner" in found["model-comparison"]
 
 
+def test_no_verdict_outlives_its_diagnostics(fit, no_pictures, no_refits, monkeypatch):
+    monkeypatch.setattr(sections, "_plot", lambda *_, **__: ())
+    fits = {"one": fit, "other": fit}
+    ranking = hq.compare(fits, cores=1).assign(doubt=["", "a refit did not converge"])
+    alarms = [block.words for block in sections.comparison(fits, ranking) if block.kind == "alarm"]
+    caption = " ".join(hq.plots.comparison(ranking).get_supxlabel().split())
+    for text in (alarms[-1], caption, methods.paragraph(fit, 0.95, None, ranking, 0)):
+        assert "other: a refit did not converge" in text and "Clear winner" not in text
+
+
 def test_a_failure_keeps_the_old_report(fit, tmp_path, monkeypatch):
     path = tmp_path / "r.html"
     path.write_text("old")
