@@ -121,7 +121,8 @@ class Formula:
                 )
         codings = {column: Coding.of(frame[column], column in factors) for column in self.columns}
         coded = {column: coding(frame[column]) for column, coding in codings.items()}
-        matrix, terms = np.ones((len(frame), 1)), []
+        matrix = np.ones((len(frame), 1))
+        terms: list[Term] = []
         for term in self.closed(factors):
             wider = np.hstack([matrix, interaction(map(coded.__getitem__, term), len(frame))])
             if np.linalg.matrix_rank(wider, rtol=1e-8) == wider.shape[1]:

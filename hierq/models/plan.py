@@ -93,7 +93,7 @@ def _read_formulas(formula: Any, parameters: Sequence[str]) -> dict[str, Formula
     given = {"all": formula} if isinstance(formula, str) else dict(formula or {})
     for name in given:
         require_known(name, [*parameters, "all"], "parameter in formula")
-    own = {p: given.get(p, given.get("all")) for p in parameters if given.keys() & {p, "all"}}
+    own: dict[str, Any] = {p: given.get(p, given.get("all")) for p in parameters if given.keys() & {p, "all"}}
     return {p: Formula.parse(**f) if isinstance(f, Mapping) else Formula.parse(f) for p, f in own.items()}
 
 

@@ -13,12 +13,12 @@ from hierq.errors import InputError, listing
 from hierq.learners import Learner, Parameter
 from hierq.models.formula import Coding, Formula, Term, interaction
 from hierq.trials.declared import PREFIX
+from hierq.trials.headers import SECOND_STAGE
 
 MAX_SLOPES = 16
 # People's means of a column get a slope of their own if they hold this share of its variance.
 LEAST_BETWEEN = 0.05
-_RESPONSES = ("choice", "outcome", "outcome_unchosen", "optimal", "side")
-_RESPONSES += ("second_state", "second_choice", "second_side")
+_RESPONSES = ("choice", "outcome", "outcome_unchosen", "optimal", "side", *SECOND_STAGE)
 
 
 @dataclass(eq=False)
