@@ -1,6 +1,5 @@
 """Which parameters each unit's trials bear on."""
 
-import ctypes
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from hierq.likelihood.compile.gradient_kernel import Likelihood
 from hierq.likelihood.lanes import Lanes
 
 _POINTS = 12
-_KERNEL = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)
 
 
 class Dependence(NamedTuple):
@@ -22,14 +20,12 @@ class Dependence(NamedTuple):
 def dependence(kernel: Likelihood, lanes: Lanes, centre: np.ndarray) -> Dependence:
     """Judge the likelihood at points spread around the link-scale `centre`."""
     shape, rng = (len(lanes.units), len(centre)), np.random.default_rng(0)
-    address, layout, trials = kernel.addresses[:3].tolist()
     first_unit = np.unique(lanes.owner_of_unit, return_index=True)[1][lanes.owner_of_unit]
     rank = np.arange(shape[0]) - first_unit
 
     def score(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        out = np.empty(x.size + len(x))
-        _KERNEL(address)(x.ctypes.data, out.ctypes.data, layout, trials)
-        return out[x.size :][first_unit], out[: x.size].reshape(shape)
+        values, slope = kernel.by_unit(x)
+        return values[first_unit], slope
 
     points = centre + rng.normal(size=(_POINTS, *shape))
     values, slopes = zip(*map(score, points), strict=True)

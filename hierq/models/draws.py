@@ -4,32 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierq.models.problem import Problem
-
-
-def draw_parts(problem: Problem) -> dict[str, slice]:
-    """Where each quantity is in a draw. Samplers keep it up to ``x``; the rest are terms of the density."""
-    structure, n_values = problem.structure, len(problem.data["blank"])
-    n, vectors = structure.n_correlated, (problem.coefficients, problem.scales)
-    lengths = {
-        "coefficients": len(problem.coefficients.priors),
-        "scales": len(problem.scales.priors),
-        "cholesky": n * n,
-        "subject_z": len(problem.data.get("between", ())),
-        "unit_z": n_values * structure.repeated,
-        "x": n_values,
-        "hyper_prior": sum(len(vector.priors) for vector in vectors) + (n > 0),
-        "subject_prior": len(problem.data.get("between", ())) // max(n, 1),
-        "unit_prior": n_values * structure.repeated,
-        "likelihood": len(problem.lanes.units),
-    }
-    stops = np.cumsum(list(lengths.values())).tolist()
-    return {name: slice(stop - size, stop) for (name, size), stop in zip(lengths.items(), stops, strict=True)}
-
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """`values` is (chain, draw, place in `draw_parts`); each statistic is (chain, draw)."""
+    """`values` is (chain, draw, place in `posterior.draw_parts`); each statistic is (chain, draw)."""
 
     values: np.ndarray
     statistics: dict[str, np.ndarray]

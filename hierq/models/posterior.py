@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hierq.models.draws import Draws, draw_parts
+from hierq.models.draws import Draws
 from hierq.models.problem import Problem
 
 SAMPLE = ("chain", "draw")
@@ -48,6 +48,16 @@ def raw_dimensions(problem: Problem) -> dict[str, tuple[str, ...]]:
     return dims
 
 
+def draw_parts(problem: Problem) -> dict[str, slice]:
+    """The layout of a draw: the free variables, and then ``latent``, each unit's link-scale values."""
+    coords, dims = (
+        coordinates(problem),
+        raw_dimensions(problem) | {"latent": (unit_dimension(problem), "parameter")},
+    )
+    ends = np.cumsum([0, *(np.prod([len(coords[dim]) for dim in own]) for own in dims.values())]).tolist()
+    return {name: slice(*span) for name, span in zip(dims, itertools.pairwise(ends), strict=True)}
+
+
 def stacked(posterior: Any, prefix: str) -> np.ndarray:
     """The whole vector of coefficients or of scales, as (chain, draw, entry)."""
     names = sorted(
@@ -69,8 +79,9 @@ def to_datatree(problem: Problem, draws: Draws) -> xr.DataTree:
     """The posterior on the natural scale, the model's own variables, and the sampler's statistics."""
     parts, coords, lanes = draw_parts(problem), coordinates(problem), problem.lanes
     shape = draws.values.shape[:2]
-    x = draws.values[..., parts["x"]].reshape(*shape, len(lanes.units), -1)
-    coefficients, scales = (draws.values[..., parts[name]] for name in ("coefficients", "scales"))
+    x = draws.values[..., parts["latent"]].reshape(*shape, len(lanes.units), -1)
+    n_means = len(problem.coefficients.priors)
+    coefficients, scales, _ = np.split(draws.values, [n_means, n_means + len(problem.scales.priors)], axis=-1)
     found: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for j, (name, parameter) in enumerate(problem.learner.parameters.items()):
         found[name] = (unit_dimension(problem),), parameter.natural(x[..., j].copy())
@@ -86,12 +97,10 @@ def to_datatree(problem: Problem, draws: Draws) -> xr.DataTree:
         if problem.repeated:
             found[f"{name}_within_sd"] = (), scales[..., problem.inside[j]].copy()
 
-    start = 0
     for name, dims in raw_dimensions(problem).items():
-        sizes = [len(coords[dim]) for dim in dims]
         found[name] = (
             dims,
-            draws.values[..., start : (start := start + int(np.prod(sizes)))].reshape(*shape, *sizes).copy(),
+            draws.values[..., parts[name]].reshape(*shape, *(len(coords[d]) for d in dims)).copy(),
         )
     if problem.settings.correlated:
         root = found["cholesky"][1]

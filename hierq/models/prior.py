@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
@@ -16,6 +17,7 @@ from hierq.models.problem import Problem
 _PLAIN = Mode(linker="py", optimizer="fast_compile")
 
 
+@pytensor.config.change_flags(floatX="float64")
 def _hierarchy(problem: Problem) -> tuple[Any, Any]:
     shapes = {name: {"dims": dims} for name, dims in raw_dimensions(problem).items()}
     with pm.Model(coords=coordinates(problem)) as model:
@@ -30,6 +32,7 @@ def draw_prior(problem: Problem, n: int, seed: Any) -> Draws:
     return Draws(np.hstack([part.reshape(n, -1) for part in parts])[None], {})
 
 
+@pytensor.config.change_flags(floatX="float64")
 def top_level_log_prior(problem: Problem, posterior: Any) -> np.ndarray:
     """The log density of the group-level priors at each (chain, draw)."""
     model, _ = _hierarchy(problem)

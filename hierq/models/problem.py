@@ -204,7 +204,7 @@ class Problem:
         split = [c for c in design.factors if steady[c] and c not in self.lanes.within]
         sd_of_group = codes(design.cells, [] if self.settings.group_sd is False else split)
         if self.settings.group_sd is None:
-            self.settings = replace(self.settings, group_sd=self.pooled and sd_of_group.any())
+            self.settings = replace(self.settings, group_sd=self.pooled and bool(sd_of_group.any()))
         between, inside = [], []
         for name, parameter in self.learner.parameters.items() if self.pooled else ():
             labels = [f"{name}_sd[{k}]" for k in range(sd_of_group.max() + 1)]

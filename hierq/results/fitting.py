@@ -20,6 +20,7 @@ from hierq.models.problem import Problem, Settings
 from hierq.progress import progress_bar
 from hierq.results.fit import Fit
 from hierq.sampling.options import Options
+from hierq.trials.learning import warn_if_miscoded
 
 
 def fit(
@@ -83,10 +84,10 @@ def fit(
     tune, chains, cores
         As in `pymc.sample`. The result does not depend on `cores`.
     target_accept : float, optional
-        As in `pymc.sample`: 0.8, which the default sampler lowers from 100 subjects on, to 0.55 at 700.
+        As in `pymc.sample`; by default 0.8.
     nuts_sampler : {None, "nutpie", "numpyro"}
-        By default nutpie warms up on the compiled kernel, and the draws then alternate Hamiltonian moves with
-        subject-level jumps. ``"nutpie"`` is NUTS throughout; ``"numpyro"`` runs the scan under JAX.
+        By default Hamiltonian moves of the group level alternate with moves and jumps for each subject, on
+        the compiled kernel. The others run NUTS on `model`: nutpie under Numba, and NumPyro under JAX.
     random_seed : int, optional
         The same seed gives the same draws. By default one is chosen, and kept in ``fit.options``.
     progressbar : bool
@@ -100,6 +101,8 @@ def fit(
     -----
     ConvergenceWarning
         If the draws cannot be trusted.
+    DataWarning
+        If the choices look miscoded.
 
     Examples
     --------
@@ -111,6 +114,7 @@ def fit(
     options = Options(seed, draws, tune, chains, cores, target_accept, nuts_sampler)
     settings = Settings(by, formula, within, window, carry_over, outcome_scale, pooling, group_sd, correlated)
     problem = Problem(trials, get_learner(learner, priors=priors, fixed=fixed), settings)
+    warn_if_miscoded(problem.lanes.table)
     result = solve(problem, options, progressbar=progressbar)
     result.warn_unless_converged()
     return result
@@ -162,6 +166,8 @@ def solve(problem: Problem, options: Options, *, progressbar: bool = False) -> F
     flags = problem.dependence.informed.astype(np.int8)
     idata["constant_data"] = xr.Dataset({"informed": ((unit_dimension(problem), "parameter"), flags)})
     idata.attrs["hierq_version"] = __version__
-    engines = ("numpyro", "jax") if options.nuts_sampler == "numpyro" else ("nutpie", "numba")
+    engines = {None: ["numba"], "nutpie": ["nutpie", "numba"], "numpyro": ["numpyro", "jax"]}[
+        options.nuts_sampler
+    ]
     idata.attrs |= {f"{name}_version": version(name) for name in ("pymc", *engines, "arviz")}
     return Fit(problem, options, idata, {"diagnostics": diagnostics})

@@ -1,138 +1,175 @@
-"""The default sampler: nutpie finds the posterior, and `moves` explores it."""
+"""The default sampler: chains of `moves`, tuned together in windows."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
-from hierq.likelihood.compile import pointers
+from hierq.likelihood.compile import instructions, pointers
 from hierq.likelihood.compile.cache import compiled
-from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.models.draws import Draws
 from hierq.models.problem import Problem
-from hierq.sampling import geometry, moves
-from hierq.sampling.density import Density, density
-from hierq.sampling.nuts import run_nuts
+from hierq.sampling import density, geometry, moves, priors, stacks
+from hierq.sampling.coordinates import Coordinates
 from hierq.sampling.options import Options
 
 Progress = Callable[[str, int, int], None]
 
-_PILOT_TUNE, _PILOT_DRAWS, _PILOT_DEPTH = 80, 40, 5
-# In units of the whitened posterior's sd. The group-level sds mix slowly along shorter paths.
-_PATH_LENGTH = 3.5
+_TUNE = 300
+# Shares of `tune`. In the first window subjects find their places while the group level waits. The geometry is
+# learned again after each, and a short run then settles the step sizes for it.
+_WINDOWS, _SHORT_RUN = (0.06, 0.06, 0.08, 0.14, 0.22, 0.32), 0.12
+# Path lengths, in whitened sds, and the most steps that they may take.
+_GROUP_PATH, _SUBJECT_PATH = 2.2, 2.0
+_GROUP_STEPS, _SUBJECT_STEPS = 16, 6
 _JUMPS = 3
-# Each window's share of `tune`, and its path length. The last one tunes the step size alone.
-_WINDOWS = ((0.12, 0.7), (0.2, 1.5), (0.44, 2.5), (0.24, _PATH_LENGTH))
-_VISITED_PER_CHAIN = 120
+_CENTRED = True
+_VISITED_PER_CHAIN = 80
+# Thinning aims at this autocorrelation time for the slowest group-level value, since R-hat needs an ESS near 1,000.
+_AUTOCORRELATION, _MOST_THIN = 3.0, 4
+
+_functions: dict[str, Any] = {}
 
 
-@cache
-def _advance() -> Any:
-    # Compiled from a copy in the cache folder, since the installed one may not be writable.
-    source = Path(moves.__file__).read_text(encoding="utf-8")
-    build = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    return compiled(source, lambda module: build(module.advance), [Path(pointers.__file__)])
+def _compiled(name: str, *example: Any) -> Any:
+    """A function of `moves`, compiled for arguments like these."""
+    if name not in _functions:
+        here, signature = Path(moves.__file__), tuple(map(numba.typeof, example))
+        called = [Path(str(module.__file__)) for module in (instructions, pointers, density, priors, stacks)]
+        build = numba.njit(signature, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        # From a copy in the cache folder, since the installed one may not be writable.
+        source = f"# {name}\n{here.read_text(encoding='utf-8')}"
+        _functions[name] = compiled(source, lambda module: build(getattr(module, name)), called)
+    return _functions[name]
 
 
-class Nutpie:
-    """NUTS throughout, on the density as recentred after a short pilot run."""
+class Chains:
+    """Tuned chains, from which to draw. `thin` is how many iterations a draw seems to need."""
+
+    visited: np.ndarray
 
     def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
-        self.options, self.progress = options, progress
+        self.options, self.progress, self.coordinates = options, progress, Coordinates(problem)
         self.rng = np.random.default_rng(options.random_seed)
-        self.target_accept = options.acceptance(len(problem.lanes.units))
-        n_values, kernel = len(problem.data["blank"]), likelihood(problem.learner, problem.lanes)
-        centre = [p.prior("mean").location for p in problem.learner.parameters.values()]
-        self.density: Density = density(problem, kernel, np.ones(n_values), np.resize(centre, n_values))
-        self.hyper, pilot = self._nuts("Warming up", _PILOT_TUNE, _PILOT_DRAWS, maxdepth=_PILOT_DEPTH)
-        if problem.pooled:
-            draws = pilot.values.reshape(-1, pilot.values.shape[-1])
-            self.density = density(problem, kernel, *geometry.stand_in(problem, self.density, draws))
-
-    def draw(self, n: int, thin: int) -> Draws:
-        """`n` more draws of each chain."""
-        return self._nuts("Sampling", self.options.tune or 400, n * thin)[1].thinned(thin)
-
-    def take_smaller_steps(self) -> None:
-        """Respond to divergences."""
-        self.target_accept = 1 - (1 - self.target_accept) / 4
-
-    def _nuts(self, stage: str, tune: int, draws: int, **settings: Any) -> tuple[np.ndarray, Draws]:
-        chains = self.options.chains
-        return run_nuts(
-            self.density,
-            lambda seed: np.random.default_rng(seed).uniform(-0.5, 0.5, self.density.size),
-            progress=lambda done: self.progress(stage, done, chains * (tune + draws)),
-            tune=tune,
-            draws=draws,
-            chains=chains,
-            cores=self.options.threads,
-            seed=int(self.rng.integers(2**63)),
-            target_accept=self.target_accept,
-            **settings,
-        )
-
-
-class JumpingChains(Nutpie):
-    """Chains that start where nutpie's pilot ended, and mix Hamiltonian moves with subject-level jumps."""
-
-    def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
-        super().__init__(problem, options, progress)
-        n_hyper, hyper = self.density.n_hyper, self.hyper.reshape(-1, self.density.n_hyper)
         self.generators = self.rng.spawn(options.chains)
-        self.positions = np.zeros((options.chains, self.density.size))
-        self.positions[:, :n_hyper] = self.hyper[:, -1]
-        # Until the chains have moved, take the offsets to be what recentring aims for: standard normal.
-        self.visited = self.rng.normal(size=(400, 2, self.density.size))
-        spread = 0.5 * hyper.std(axis=0) + 1e-3
-        self.visited[:, 0, :n_hyper] = hyper.mean(axis=0) + spread * self.visited[:, 0, :n_hyper]
-        self.visited[:, 1, :n_hyper] /= spread
-        self.step_size = 0.05
-        for share, path_length in _WINDOWS:
-            self.whitening = geometry.whitening(self.density, self.visited)
-            self._run(
-                "Tuning", max(10, round(share * (options.tune or 250))), 1, path_length, self.target_accept
-            )
+        self.points = self.restate(self.coordinates.starts(options.chains, self.rng), rescore=True)
+        lanes, coordinates = problem.lanes, self.coordinates
+        owner = lanes.owner_of_unit if coordinates.apart else lanes.subject_of_unit
+        self.owners = [coordinates.owners(0 * owner), coordinates.owners(owner)]
+        self.steps = np.full(2 + owner.max(), 0.3)
+        self._guess_geometry()
+        for window, share in enumerate(_WINDOWS):
+            if window:
+                self._learn_geometry(window > 1 or not coordinates.layers)
+            draws = self._tune(share, window > 0 or not coordinates.layers)
+        self.thin = 1 if options.draws else self._thinning(draws)
 
     def draw(self, n: int, thin: int) -> Draws:
-        """`n` more draws of each chain."""
-        return self._run("Sampling", n, thin, _PATH_LENGTH, 0.0)
+        """`n` more draws of each chain, with moves fitted to where the chains have just been."""
+        self._learn_geometry(True)
+        earlier = self.visited
+        self._tune(_SHORT_RUN, True)
+        self.visited = np.vstack([earlier, self.visited])
+        if self.coordinates.problem.pooled:
+            self._explore()
+        return self._run("Sampling", n, thin, 0.0, True)
 
     def take_smaller_steps(self) -> None:
         """Respond to divergences."""
-        self.step_size *= 0.6
+        self.steps *= 0.6
 
-    def _run(self, stage: str, n: int, thin: int, path_length: float, target_accept: float) -> Draws:
-        chains, parts = self.options.chains, self.density.parts
-        values = np.empty((chains, n, parts["x"].stop))
-        visited = np.empty((chains, min(n, _VISITED_PER_CHAIN), 2, self.density.size))
-        statistics = np.zeros((chains, n, len(moves.STATISTICS)))
-        control = np.zeros((chains, 2), dtype=np.int64)
-        roots = map(geometry.compressed, (self.whitening, self.whitening.T))
-        shared = (
-            moves.Hamiltonian(
-                self.density.entry.address, self.density.table(parts["likelihood"].stop), *roots
-            ),
-            geometry.jump_proposals(self.density, self.visited, self.rng),
-            *(_JUMPS, self.step_size, path_length, target_accept, thin),
+    def restate(self, points: np.ndarray, rescore: bool = False) -> np.ndarray:
+        """Complete rows of points from their `plain` parts, in the present coordinates."""
+        arguments = (self.coordinates.density, points, rescore)
+        _compiled("restate", *arguments)(*arguments)
+        return points
+
+    def _tune(self, share: float, with_group: bool) -> Draws:
+        n = max(8, round(share * (self.options.tune or _TUNE)))
+        return self._run("Tuning", n, 1, self.options.target_accept or 0.8, with_group)
+
+    def _thinning(self, draws: Draws) -> int:
+        from arviz_stats.base import array_stats
+
+        values = np.moveaxis(draws.values[..., : len(self.coordinates.density.priors)], -1, 0)
+        time = values[0].size / np.nanmin(array_stats.ess(values, method="mean"), initial=np.inf)
+        return int(np.clip(round(time / _AUTOCORRELATION), 1, _MOST_THIN))
+
+    def _explore(self) -> None:
+        """Let subjects roam under wider sds, to find the modes that they enter only when an sd is unusually large."""
+        points, visited, steps = self.points.copy(), self.visited, self.steps
+        self.coordinates.widen(self.points, 1 + 5 / np.sqrt(len(self.steps)))
+        self._tune(_SHORT_RUN, False)
+        self.points, self.visited, self.steps = points, np.vstack([visited, self.visited]), steps
+
+    def _guess_geometry(self) -> None:
+        """Until the chains have moved, take z to be as its prior says, and the group level to be well measured."""
+        coordinates, n_group = self.coordinates, self.coordinates.n_group
+        self.visited = np.repeat(self.points, 24, axis=0)
+        plain = coordinates.parts(self.visited).plain
+        plain[:, n_group:] = self.rng.normal(size=(len(plain), coordinates.size - n_group))
+        self.restate(self.visited)
+        knees = np.pad(coordinates.density.knees, (0, n_group - len(coordinates.density.knees)))
+        sds = 0.5 / np.sqrt(len(coordinates.problem.lanes.subjects)) / np.where(knees > 0, knees, 1)
+        self.group_root = geometry.block_diagonal(sds[:, None, None], np.arange(n_group)[:, None])
+        size = len(coordinates.density.subjects.sds)
+        self.places = np.concatenate([np.zeros((0, size), int), *map(coordinates.places, coordinates.layers)])
+        self.block_roots = np.tile(np.eye(size), (len(self.places), 1, 1))
+
+    def _learn_geometry(self, group_moved: bool) -> None:
+        coordinates = self.coordinates
+        if coordinates.layers:
+            coordinates.density = geometry.with_stand_ins(coordinates, self.visited)
+            self.block_roots = geometry.roots(coordinates, self.restate(self.visited), self.places)
+        if group_moved and not coordinates.apart:
+            self.group_root = geometry.group_root(coordinates, self.visited)
+
+    def _moves(self, target_accept: float, with_group: bool) -> moves.Moves:
+        coordinates, n_group = self.coordinates, self.coordinates.n_group
+        n_steps = [
+            int(np.clip(round(_GROUP_PATH / self.steps[0]), 3, _GROUP_STEPS))
+            * (with_group and not coordinates.apart),
+            int(np.clip(round(_SUBJECT_PATH / np.quantile(self.steps[1:], 0.25)), 3, _SUBJECT_STEPS))
+            * bool(coordinates.layers),
+        ]
+        blocks = geometry.block_diagonal(self.block_roots, self.places - n_group)
+        count = _JUMPS * len(coordinates.layers)
+        return moves.Moves(
+            moves.Hamiltonian(0, n_group, self.group_root, self.owners[0], n_steps[0], 1.0),
+            moves.Hamiltonian(n_group, self.places.size, blocks, self.owners[1], n_steps[1], 0.8),
+            geometry.jumps(coordinates, self.visited, self.block_roots, count, self.restate, self.rng),
+            bool(_CENTRED and with_group and coordinates.problem.pooled),
+            target_accept,
         )
-        own = list(zip(self.positions, self.generators, values, visited, statistics, control, strict=True))
-        advance = _advance()
-        if not advance.signatures:  # compile here, where Ctrl-C can reach it
-            advance.compile(tuple(map(numba.typeof, (*shared, *own[0]))))
+
+    def _run(self, stage: str, n: int, thin: int, target_accept: float, with_group: bool) -> Draws:
+        chains, coordinates = self.options.chains, self.coordinates
+        shared = (coordinates.density, self._moves(target_accept, with_group), thin)
+        del self.visited
+        every = moves.Chain(
+            point=self.points,
+            steps=np.tile(self.steps, (chains, 1)),
+            draws=np.empty((chains, n, coordinates.parts(self.points).draw.shape[1])),
+            records=np.zeros((chains, n), moves.RECORD),
+            visited=np.empty((chains, min(n, _VISITED_PER_CHAIN), self.points.shape[1])),
+            control=np.zeros((chains, 2), dtype=np.int64),
+        )
+        own = [(moves.Chain(*(part[c] for part in every)), self.generators[c]) for c in range(chains)]
+        advance = _compiled("advance", *shared, *own[0])
         with ThreadPoolExecutor(self.options.threads) as pool:
             try:
                 running = [pool.submit(advance, *shared, *arguments) for arguments in own]
                 while wait(running, timeout=0.1).not_done:
-                    self.progress(stage, int(control[:, 0].sum()), chains * n * thin)
+                    self.progress(stage, int(every.control[:, 0].sum()), chains * n * thin)
             finally:
-                control[:, 1] = 1
-        self.step_size = float(np.exp(np.mean([np.log(chain.result()) for chain in running])))
-        self.visited = visited[:, visited.shape[1] // 5 :].reshape(-1, 2, self.density.size)
-        found = dict(zip(moves.STATISTICS, np.moveaxis(statistics, -1, 0).copy(), strict=True))
-        found |= {"diverging": found["diverging"] > 0, "n_steps": found["n_steps"].astype(int)}
-        return Draws(values, found | {"step_size": np.full((chains, n), self.step_size)})
+                every.control[:, 1] = 1
+        for chain in running:
+            chain.result()
+        self.steps = np.exp(np.log(every.steps).mean(axis=0))
+        self.visited = every.visited[:, every.visited.shape[1] // 5 :].reshape(-1, self.points.shape[1])
+        found = {name: every.records[name].copy() for name in moves.RECORD.names or ()}
+        found |= {"diverging": found["diverging"] > 0, "step_size": np.full((chains, n), self.steps[0])}
+        return Draws(coordinates.as_draws(every.draws), found)

@@ -25,12 +25,15 @@ class Diagnostics(Result):
     subjects : DataFrame
         R-hat of each subject's parameters.
     divergences : int
-        How many stored draws had a divergent path.
+        How many stored draws had a divergent path: with the default sampler, one of the shortest steps.
+    retries : int
+        How many of the default sampler's paths diverged at any step size, and were followed by another try.
     """
 
     groups: pd.DataFrame
     subjects: pd.DataFrame
     divergences: int
+    retries: int = 0
 
     @property
     def failures(self) -> list[str]:
@@ -41,6 +44,13 @@ class Diagnostics(Result):
         return [f"{name}[{label}]" if label != "" else name for name, label in failed]
 
     @property
+    def shortfall(self) -> float:
+        """About how many times the draws would meet the thresholds on R-hat and ESS."""
+        groups, excess = self.groups, (self.subjects.max(axis=None) - 1) / (SUBJECT_R_HAT - 1)
+        ess = groups[["ess_bulk", "ess_tail"]].to_numpy().ravel()
+        return float(np.max([excess, *((groups["r_hat"] - 1) / (GROUP_R_HAT - 1)), *(LEAST_ESS / ess)]))
+
+    @property
     def converged(self) -> bool:
         """Whether every threshold is met, with no divergences."""
         return not (self.divergences or self.failures)
@@ -49,6 +59,8 @@ class Diagnostics(Result):
     def message(self) -> str:
         """The verdict, in a sentence or two."""
         facts = f"subject R-hat at most {self.subjects.max(axis=None):.3f}, {self.divergences} divergences"
+        if self.retries:
+            facts += f" ({self.retries:,} paths diverged and were tried again)"
         if len(self.groups):
             ess = self.groups[["ess_bulk", "ess_tail"]].min(axis=None)
             facts = (
@@ -95,7 +107,10 @@ def diagnose(idata: xr.DataTree, parameters: Sequence[str]) -> Diagnostics:
         for i in np.flatnonzero(~(r_hat < SUBJECT_R_HAT - 0.005)):
             r_hat[i] = array_stats.rhat(values[i])
     subjects = pd.DataFrame(r_hats, posterior[parameters[0]].get_index(posterior[parameters[0]].dims[2]))
-    return Diagnostics(groups, subjects, int(idata["sample_stats"]["diverging"].sum()))
+    statistics = idata["sample_stats"].to_dataset()
+    return Diagnostics(
+        groups, subjects, *(int(np.sum(statistics.get(name, 0))) for name in ("diverging", "retries"))
+    )
 
 
 def _r_hat(values: np.ndarray) -> np.ndarray:

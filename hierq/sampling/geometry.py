@@ -1,107 +1,156 @@
-"""What warm-up learns from earlier draws: centring, the mass matrix, and proposals for jumps."""
+"""What warm-up learns from visited points: stand-ins, mass matrices, and proposals for jumps."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
-from hierq.models.problem import Problem
-from hierq.sampling.density import Density
-from hierq.sampling.moves import Jumps, Sparse
+from hierq.sampling.coordinates import Coordinates, sparse
+from hierq.sampling.density import Density, Layer, Sparse
+from hierq.sampling.moves import Jumps
 
-_CENTRES = 128
+_CENTRES = 96
 _BANDWIDTH = 0.65
+# The wide component of jumps, in sds of the prior.
+_WIDE = 1.4
 _MOST_DENSE = 120
+_STEPPED = 30
 
 
-def stand_in(problem: Problem, density: Density, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The precision and centre of a Gaussian that mimics each value's likelihood, from rows of draws."""
-    x, data = draws[:, density.parts["x"]], problem.data
-    scales = draws[:, density.parts["scales"]]
-    variance = scales[:, data["between"]] ** 2
-    if problem.repeated:
-        variance = variance[:, data["subject"]] + scales[:, data["inside"]] ** 2
-    slope = np.array([density.likelihood(row)[1] for row in x])
-    prior = 1 / variance.mean(axis=0)
-    precision = np.maximum(1 / (x.var(axis=0) + 1e-4 / prior) - prior, 1e-3 * prior)
-    return precision, x.mean(axis=0) + slope.mean(axis=0) / precision
-
-
-def _power(matrices: np.ndarray, exponent: float) -> np.ndarray:
+def _power(matrices: np.ndarray, exponent: float, floor: float = 1e-14) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrices)
-    return (vectors * np.maximum(values, 1e-14)[..., None, :] ** exponent) @ vectors.mT
+    return (vectors * np.maximum(values, floor)[..., None, :] ** exponent) @ vectors.mT
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """(draw, block, value) as (block, draw, value), such that ``a.mT @ b`` is a covariance."""
+    return (values - values.mean(axis=0)).transpose(1, 0, 2) / np.sqrt(len(values))
 
 
 def _covariance(values: np.ndarray) -> np.ndarray:
-    """Each block's covariance from (draw, block, value), shrunk to its diagonal where draws are few."""
-    centred = (values - values.mean(axis=0)).transpose(1, 0, 2)
-    n, size = centred.shape[1:]
-    covariance, identity = centred.mT @ centred / n, np.eye(size)
-    shrink = size / (size + n / 4)
-    return covariance * (1 - shrink + shrink * identity) + 1e-10 * identity
+    """Each block's covariance, shrunk to its diagonal where draws are few."""
+    centred, (n, _, size) = _centred(values), values.shape
+    shrink, identity = size / (size + n / 2), np.eye(size)
+    return centred.mT @ centred * (1 - shrink + shrink * identity) + 1e-10 * identity
 
 
-def _root(visited: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """A root of the geometric mean of the draws' covariance and the gradients' inverse one, as nutpie uses."""
-    spread, curvature = (_covariance(visited[:, k][:, blocks]) for k in (0, 1))
+def with_stand_ins(coordinates: Coordinates, visited: np.ndarray) -> Density:
+    """The density, recentred on a Gaussian for each unit's likelihood.
+
+    Its precision is the likelihood's mean curvature: the regression of the gradient on x, plus the covariance
+    of what that leaves. This is the choice under which the offsets say least about the group level.
+    """
+    density, points = coordinates.density, coordinates.parts(visited)
+    shape = (len(visited), points.terms.shape[1], len(density.subjects.sds))
+    count = shape[1] * shape[2]
+    x, slope = points.draw[:, -count:].reshape(shape), points.scored[:, :count].reshape(shape)
+    moved, sloped = _centred(x), _centred(slope)
+    spread = moved.mT @ moved + 1e-8 * np.eye(shape[2])
+    root, inverse = _power(spread, 0.5), _power(spread, -0.5)
+    moved, sloped = moved @ inverse, sloped @ root
+    regression = moved.mT @ sloped
+    left = sloped - moved @ regression
+    precision = inverse @ _power(left.mT @ left - (regression + regression.mT) / 2, 1, 0) @ inverse
+    informed, in_steps = coordinates.problem.dependence
+    precision *= informed[:, :, None] & informed[:, None, :]
+    # Where the likelihood has no slope to follow, the group level must leave the values almost where they are.
+    precision += (
+        in_steps[:, None] * np.eye(shape[2]) * _STEPPED / (spread.diagonal(axis1=1, axis2=2)[:, None] + 1e-3)
+    )
+    pull = slope.mean(axis=0)[..., None] + precision @ x.mean(axis=0)[..., None]
+
+    def standing_in(layer: Layer, pull: np.ndarray, precision: np.ndarray) -> Layer:
+        total = np.add.reduceat(precision, np.unique(layer.block_of_unit, return_index=True)[1])
+        return Layer(*layer[:3], *(np.moveaxis(a, 0, -1).copy() for a in (pull, precision, total)))
+
+    if density.units.sds.size:
+        density = density._replace(units=standing_in(density.units, pull, precision))
+        # A subject's effect reaches the trials only through the units' own.
+        diluted = np.eye(shape[2]) + precision * (points.draw[:, density.units.sds[:, 0]] ** 2).mean(axis=0)
+        pull, precision = np.linalg.solve(diluted, pull), np.linalg.solve(diluted, precision)
+    return density._replace(subjects=standing_in(density.subjects, pull, (precision + precision.mT) / 2))
+
+
+def roots(coordinates: Coordinates, visited: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each row of `places`, a root of the geometric mean of the covariance and the gradients' inverse one."""
+    points = coordinates.parts(visited)
+    spread, curvature = _covariance(points.position[:, places]), _covariance(points.gradient[:, places])
+    # Offsets have a scale near 1 by design, which bounds them while the chains have hardly moved.
+    curvature += 1e-2 * np.eye(places.shape[1])
     half, inverse_half = _power(curvature, 0.5), _power(curvature, -0.5)
     return _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
 
 
-def whitening(density: Density, visited: np.ndarray) -> Any:
-    """A root of the inverse mass matrix: one dense block for the group level, and one for each subject."""
-    groups = [layer.blocks for layer in density.layers]
-    rest = np.setdiff1d(np.arange(density.size), [i for blocks in groups for i in blocks.ravel()])
-    hyper = rest[rest < density.n_hyper] if density.n_hyper <= _MOST_DENSE else rest[:0]
-    groups += [hyper[None], np.setdiff1d(rest, hyper)[:, None]]
-    entries = [
-        [
-            a.ravel()
-            for a in np.broadcast_arrays(_root(visited, blocks), blocks[:, :, None], blocks[:, None, :])
-        ]
-        for blocks in groups
-        if blocks.size
-    ]
-    values, rows, columns = (np.concatenate(part) for part in zip(*entries, strict=True))
-    return sparse.csr_array((values, (rows, columns)), shape=(density.size, density.size))
+def block_diagonal(blocks: np.ndarray, places: np.ndarray) -> Sparse:
+    """A matrix with each of `blocks` at its row of `places`."""
+    # Entry by entry across blocks, so that successive sums do not wait for each other.
+    return sparse(*(a.T for a in np.broadcast_arrays(places[:, :, None], places[:, None, :], blocks)))
 
 
-def compressed(matrix: Any) -> Sparse:
-    """A SciPy matrix in the form that compiled code takes."""
-    rows = sparse.csr_array(matrix)
-    return Sparse(rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data.astype(float))
+def group_root(coordinates: Coordinates, visited: np.ndarray) -> Sparse:
+    """A root of the group level's inverse mass matrix."""
+    places = np.arange(coordinates.n_group)
+    places = places[None] if len(places) <= _MOST_DENSE else places[:, None]
+    return block_diagonal(roots(coordinates, visited, places), places)
 
 
-def jump_proposals(density: Density, visited: np.ndarray, rng: np.random.Generator) -> Jumps:
+def turns(coordinates: Coordinates) -> tuple[np.ndarray, np.ndarray]:
+    """For each turn of jumps, the block that each owner moves, and the owners of a point's entries."""
+    lanes, layers = coordinates.problem.lanes, coordinates.layers
+    units = np.arange(len(lanes.units))
+    owner = lanes.subject_of_unit if lanes.carried or not coordinates.apart else units
+    blocks, found = (layers[-1].sds.shape[1] if layers else 0), []
+    if len(layers) == 2:
+        found.append((np.arange(len(lanes.subjects)), owner))
+        owner = lanes.owner_of_unit
+    # Units whose values run on into each other share a likelihood, so they take turns.
+    first, count = np.unique(owner, return_index=True, return_counts=True)[1:]
+    before = len(lanes.subjects) * len(found)
+    found += [(before + first + k % count, owner) for k in range(count.max() if blocks else 0)]
+    moved = [np.pad(m, (0, len(units) - len(m))) for m, _ in found]
+    owners = [coordinates.owners(of_unit) for _, of_unit in found]
+    return np.array(moved, int).reshape(-1, len(units)), np.array(owners, np.uint32).reshape(
+        -1, coordinates.density.ends[-1]
+    )
+
+
+def jumps(
+    coordinates: Coordinates,
+    visited: np.ndarray,
+    root: np.ndarray,
+    count: int,
+    restate: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> Jumps:
     """Proposals that resemble each block's earlier draws, with its prior as the wide component."""
-    layers = density.layers
-    blocks = np.concatenate([layer.blocks for layer in layers] or [np.zeros((0, 1), int)])
-    terms, owners = (np.concatenate([layer[k] for layer in layers] or [np.zeros(0, int)]) for k in (1, 2))
-    root = _BANDWIDTH * _root(visited, blocks)
-    inverse_root = np.linalg.inv(root)
-    chosen = visited[rng.choice(len(visited), _CENTRES, replace=len(visited) < _CENTRES), 0]
-
-    wide_mean, wide_sd = visited[:, 0].mean(axis=0), np.full(density.size, 2.0)
-    # z is standard normal a priori, and linear in its offset.
-    position = wide_mean.copy()
-    for part in ("subject_z", "unit_z"):
-        z = density.parts[part]
-        at = slice(*(density.n_hyper + i - density.parts["subject_z"].start for i in (z.start, z.stop)))
-        shifted = position.copy()
-        shifted[at] += 1
-        here = density(position)[2][z]
-        wide_sd[at] = 1 / np.maximum(density(shifted)[2][z] - here, 1e-3)
-        wide_mean[at] -= here * wide_sd[at]
+    size = len(coordinates.density.subjects.sds)
+    each = [coordinates.places(layer) for layer in coordinates.layers]
+    places = np.concatenate([np.zeros((0, size), int), *each])
+    # z is standard normal a priori, and the offsets are linear in it.
+    probes, wide = np.tile(visited.mean(axis=0), (size + 1, 1)), [np.zeros((size + 1, 0, size))]
+    for own in each:
+        moved = probes.copy()
+        coordinates.parts(moved).plain[:, own] = _WIDE * np.eye(size + 1, size, -1)[:, None]
+        wide.append(coordinates.parts(restate(moved)).position[:, own])
+    centre, *corners = np.concatenate(wide, axis=1)
+    both = np.stack([_BANDWIDTH * root, np.stack(corners, axis=-1) - centre[..., None]], axis=1)
+    inverses, log_sizes = np.linalg.inv(both), np.linalg.slogdet(both)[1]
+    seen = inverses[:, 0] @ coordinates.parts(visited).position[:, places].transpose(1, 2, 0)
+    # Outlying draws are preferred: a chain sticks wherever proposals are rare.
+    distance = ((seen - seen.mean(axis=2, keepdims=True)) ** 2).sum(axis=1)
+    keys = rng.exponential(size=distance.shape) / (distance + distance.mean(axis=1, keepdims=True) + 1e-9)
+    chosen = np.argsort(keys)[:, np.arange(_CENTRES) % len(visited)]
+    # A steep gradient marks a narrow mode.
+    slopes = root.mT @ coordinates.parts(visited).gradient[:, places].transpose(1, 2, 0)
+    sharpness = np.take_along_axis(np.sqrt((slopes**2).mean(axis=1) / 2).clip(1, 4), chosen, axis=1)
     return Jumps(
-        first_block=np.cumsum([0, *(len(layer.blocks) for layer in layers)]),
-        first_term=np.cumsum([0, *(len(layer.terms) for layer in layers)]),
-        blocks=blocks,
-        terms=terms,
-        owners=owners,
-        root=root,
-        inverse_root=inverse_root,
-        centres=np.ascontiguousarray(inverse_root @ chosen[:, blocks].transpose(1, 2, 0)),
-        wide_mean=wide_mean[blocks],
-        wide_sd=wide_sd[blocks],
-        log_ratio=np.linalg.slogdet(root)[1] - np.log(wide_sd[blocks]).sum(axis=1),
+        count,
+        *turns(coordinates),
+        places=np.ascontiguousarray(places, np.uint32),
+        roots=np.ascontiguousarray(both),
+        inverses=np.ascontiguousarray(inverses),
+        centres=np.ascontiguousarray(np.take_along_axis(seen, chosen[:, None], axis=2)),
+        sharpness=np.ascontiguousarray(sharpness),
+        heights=np.ascontiguousarray(sharpness**size),
+        wide_centre=np.ascontiguousarray((inverses[:, 1] @ centre[..., None])[..., 0]),
+        log_ratio=np.ascontiguousarray(log_sizes[:, 0] - log_sizes[:, 1]),
     )

@@ -1,8 +1,8 @@
-"""The compiled Markov chain: a Hamiltonian move on everything, then jumps for each subject on their own.
+"""The compiled Markov chain: a Hamiltonian move of the group level, then moves for each subject on their own.
 
-Real people often fit two quite different parameter sets about equally well, and Hamiltonian moves alone
-cross between them very rarely. Given the group-level values, subjects are independent, so one evaluation of
-the density judges an independence proposal for every subject at once.
+Given the group level, subjects are independent. One evaluation of the density therefore judges a proposal for
+every subject at once, and neither a stiff subject nor a large study shortens anyone else's steps. Real people
+often fit two distant parameter sets about equally well, and independence jumps carry them between the two.
 """
 
 import math
@@ -11,264 +11,340 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from hierq.likelihood.compile.instructions import decay
-from hierq.likelihood.compile.pointers import call_at
+from hierq.likelihood.compile import instructions
+from hierq.sampling.density import (
+    Density,
+    Layer,
+    Point,
+    Sparse,
+    evaluate,
+    multiply,
+    place_correlations,
+    point_at,
+    sd_coordinate,
+)
+from hierq.sampling.priors import log_prior
+from hierq.sampling.stacks import OPTIONS, copy, jit
 
-STATISTICS = ("lp", "energy", "acceptance_rate", "diverging", "n_steps", "jump_rate", "retries")
-ATTEMPTS = 3
 # Stan's and nutpie's threshold.
 _DIVERGENT_ERROR = 1000.0
+# How often a path takes steps of a third, and of a ninth, of the tuned size. These reach into funnels.
+_SHORT_SHARE, _SHORTEST_SHARE = 0.15, 0.04
 # The share of jumps proposed from the wide component, which finds modes that no chain has visited.
 _WIDE_SHARE = 0.15
+_SD_STEPS = 6
 
-_call: Any = call_at
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_exact = numba.njit(fastmath={"contract"}, **_OPTIONS)
-_jit = numba.njit(fastmath={"contract", "reassoc"}, **_OPTIONS)
+RECORD = np.dtype(
+    [
+        *[
+            (name, float)
+            for name in ("lp", "energy", "acceptance_rate", "subject_acceptance_rate", "jump_rate")
+        ],
+        *[(name, np.int64) for name in ("diverging", "retries", "n_steps")],
+    ]
+)
 
-
-class Sparse(NamedTuple):
-    """A matrix in compressed rows."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-
-class Jumps(NamedTuple):
-    """Proposals for the blocks of all layers; layer k has blocks ``first_block[k]:first_block[k + 1]``.
-
-    A block's proposal mixes Gaussians of covariance ``root @ root.T`` around earlier draws (`centres`, stored
-    as ``inverse_root @ draw``) with one wide Gaussian. `log_ratio` is the log of the wide component's peak
-    density over a narrow one's.
-    """
-
-    first_block: np.ndarray
-    first_term: np.ndarray
-    blocks: np.ndarray
-    terms: np.ndarray
-    owners: np.ndarray
-    root: np.ndarray
-    inverse_root: np.ndarray
-    centres: np.ndarray
-    wide_mean: np.ndarray
-    wide_sd: np.ndarray
-    log_ratio: np.ndarray
-
-
-@_jit
-def _add_product(out: np.ndarray, factor: float, matrix: Sparse, vector: np.ndarray) -> None:
-    starts, columns, values = matrix
-    for i in range(len(out)):
-        total = 0.0
-        for k in range(starts[i], starts[i + 1]):
-            total += values[k] * vector[columns[k]]
-        out[i] += factor * total
-
-
-@_jit
-def _copy(out: np.ndarray, values: np.ndarray) -> None:
-    # Slice assignment takes Numba seconds to compile.
-    for i in range(len(out)):
-        out[i] = values[i]
-
-
-@_jit
-def _kinetic(momentum: np.ndarray) -> float:
-    total = 0.0
-    for value in momentum:
-        total += 0.5 * value * value
-    return total
-
-
-@_jit
-def _log_proposal(jumps: Jumps, first: int, position: np.ndarray, out: np.ndarray) -> None:
-    """The log proposal density, up to a constant, of each block from `first` on."""
-    blocks, centres, inverse_root = jumps.blocks, jumps.centres, jumps.inverse_root
-    _, n, n_centres = centres.shape
-    distance = np.empty(n_centres)
-    for i in range(len(out)):
-        b, wide = first + i, 0.0
-        for k in range(n_centres):
-            distance[k] = 0.0
-        for p in range(n):
-            wide += ((position[blocks[b, p]] - jumps.wide_mean[b, p]) / jumps.wide_sd[b, p]) ** 2
-            whitened = 0.0
-            for q in range(n):
-                whitened += inverse_root[b, p, q] * position[blocks[b, q]]
-            for k in range(n_centres):
-                distance[k] += (whitened - centres[b, p, k]) ** 2
-        _decay_all(distance)
-        narrow = 0.0
-        for k in range(n_centres):
-            narrow += distance[k]
-        wide = _WIDE_SHARE * math.exp(jumps.log_ratio[b] - 0.5 * wide)
-        out[i] = math.log((1 - _WIDE_SHARE) * narrow / n_centres + wide)
-
-
-# Kept apart because reassociation would undo the rounding inside `decay`.
-@_exact
-def _decay_all(distance: np.ndarray) -> None:
-    for k in range(len(distance)):
-        distance[k] = decay(-0.5 * distance[k])
-
-
-@_jit
-def _log_weight(jumps: Jumps, layer: int, position: np.ndarray, draw: np.ndarray, out: np.ndarray) -> None:
-    """Each block's log density less its log proposal density."""
-    _log_proposal(jumps, jumps.first_block[layer], position, out)
-    for i in range(len(out)):
-        out[i] = -out[i]
-    for k in range(jumps.first_term[layer], jumps.first_term[layer + 1]):
-        out[jumps.owners[k]] += draw[jumps.terms[k]]
-
-
-@_jit
-def _propose(jumps: Jumps, b: int, rng: Any, out: np.ndarray) -> None:
-    _, n, n_centres = jumps.centres.shape
-    wide, k = rng.random() < _WIDE_SHARE, int(rng.random() * n_centres)
-    for p in range(n):
-        out[jumps.blocks[b, p]] = jumps.wide_mean[b, p] if wide else 0.0
-    for q in range(n):
-        noise = rng.standard_normal()
-        if wide:
-            out[jumps.blocks[b, q]] += jumps.wide_sd[b, q] * noise
-        else:
-            for p in range(n):
-                out[jumps.blocks[b, p]] += jumps.root[b, p, q] * (jumps.centres[b, q, k] + noise)
+_decay: Any = instructions.decay
+_summing = numba.njit(fastmath={"contract", "reassoc"}, **OPTIONS)
 
 
 class Hamiltonian(NamedTuple):
-    """The density's address and table, and a root of the inverse mass matrix with its transpose."""
+    """A move of the position from `first` on, along `root`, a root of the inverse mass matrix.
 
-    entry: int
-    table: np.ndarray
-    whitening: Sparse
-    transposed: Sparse
-
-
-@_exact
-def _leapfrog(system: Hamiltonian, state: np.ndarray, draw: np.ndarray, step: float, n_steps: int) -> float:
-    """Advance `state`, which is a position, its gradient and a momentum, and return its energy."""
-    position, gradient, momentum, value = state[0], state[1], state[2], 0.0
-    _add_product(momentum, 0.5 * step, system.transposed, gradient)
-    for k in range(n_steps):
-        _add_product(position, step, system.whitening, momentum)
-        value = _call(system.entry, position, gradient, draw, system.table)
-        if not math.isfinite(value):
-            return math.inf
-        _add_product(momentum, step if k < n_steps - 1 else 0.5 * step, system.transposed, gradient)
-    return _kinetic(momentum) - value
-
-
-@_exact
-def _hamiltonian_move(
-    system: Hamiltonian,
-    state: np.ndarray,
-    draw: np.ndarray,
-    energy: float,
-    step: float,
-    n_steps: int,
-    rng: Any,
-) -> tuple[float, int]:
-    """Move `state` and `draw` or leave them. Returns the chance of moving, and how many attempts diverged.
-
-    A path that diverges is tried again with smaller steps. That is reversible provided that the larger steps
-    also diverge on the way back (delayed rejection; Modi, Barnett & Carpenter 2024, Bayesian Analysis 19:815).
+    `owners` says which separately accepted part each entry of a point belongs to.
     """
-    end, back, end_draw = np.empty(state.shape), np.empty(state.shape), np.empty(len(draw))
-    for failed in range(ATTEMPTS):
-        _copy(end.ravel(), state.ravel())
-        end_energy = _leapfrog(system, end, end_draw, step / 3**failed, n_steps * 3**failed)
-        if end_energy - energy < _DIVERGENT_ERROR:
-            break
-    else:
-        return 0.0, ATTEMPTS
-    for k in range(failed):
-        _copy(back.ravel(), end.ravel())
-        if (
-            _leapfrog(system, back, np.empty(len(draw)), -step / 3**k, n_steps * 3**k) - end_energy
-            < _DIVERGENT_ERROR
-        ):
-            return 0.0, failed
-    chance = math.exp(min(energy - end_energy, 0.0))
-    if rng.random() < chance:
-        _copy(state[0], end[0])
-        _copy(draw, end_draw)
-    return chance, failed
+
+    first: int
+    size: int
+    root: Sparse
+    owners: np.ndarray
+    n_steps: int
+    longest_step: float
 
 
-def advance(
-    system: Hamiltonian,
-    jumps: Jumps,
-    n_jumps: int,
-    step_size: float,
-    path_length: float,
-    target_accept: float,
-    thin: int,
-    start: np.ndarray,
-    rng: Any,
-    draws: np.ndarray,
-    visited: np.ndarray,
-    statistics: np.ndarray,
-    control: np.ndarray,
+class Jumps(NamedTuple):
+    """Independence proposals. In each turn, each of its `owners` may move the one block that `turns` names.
+
+    A block's proposal mixes narrow Gaussians around earlier draws with a wide one. `roots` and their `inverses`
+    are (block, narrow or wide, row, column), and the `centres` (block, value, centre) and `wide_centre` are
+    stored whitened. A centre's Gaussian is `sharpness` times narrower still, which makes its peak `heights` times
+    higher. `log_ratio` is the log of the wide component's peak density over a narrow one's.
+    """
+
+    number: int
+    turns: np.ndarray
+    owners: np.ndarray
+    places: np.ndarray
+    roots: np.ndarray
+    inverses: np.ndarray
+    centres: np.ndarray
+    sharpness: np.ndarray
+    heights: np.ndarray
+    wide_centre: np.ndarray
+    log_ratio: np.ndarray
+
+
+class Moves(NamedTuple):
+    """One iteration, with `centred` updates of the sds. A `target_accept` above 0 tunes the step sizes."""
+
+    group: Hamiltonian
+    subjects: Hamiltonian
+    jumps: Jumps
+    centred: bool
+    target_accept: float
+
+
+class Chain(NamedTuple):
+    """A chain's point, step sizes (the group level's, then each subject's) and output.
+
+    `visited` receives evenly spaced points. ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
+    """
+
+    point: np.ndarray
+    steps: np.ndarray
+    draws: np.ndarray
+    records: np.ndarray
+    visited: np.ndarray
+    control: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """How a Hamiltonian move went. `diverged` counts paths, and `lost` those that had the shortest steps."""
+
+    acceptance: float
+    kinetic: float
+    diverged: int
+    lost: int
+
+
+@jit
+def _accept(
+    point: np.ndarray, proposal: np.ndarray, terms: int, owners: np.ndarray, log_odds: np.ndarray, rng: Any
 ) -> float:
-    """Move the position `start` on by `thin` iterations for each row of `draws` and `statistics`.
+    """Metropolis's rule for each owner, after adding the change in its terms to `log_odds`. Returns the rate."""
+    for i in range(terms, len(point)):
+        log_odds[owners[i]] += proposal[i] - point[i]
+    accepted, count = np.zeros(len(log_odds)), 0.0
+    for k in range(len(log_odds)):
+        accepted[k] = math.log(rng.random()) < log_odds[k] < math.inf
+        count += accepted[k]
+    for i in range(len(point)):
+        point[i] = proposal[i] if accepted[owners[i]] else point[i]
+    return count / len(log_odds)
 
-    `visited` receives evenly spaced positions and their gradients. A `target_accept` above 0 tunes
-    the step size, which is returned. ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
+
+@jit
+def _push(
+    out: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    by: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    change = np.zeros(len(steps))
+    multiply(change, rows, columns, values, by)
+    for i in range(len(steps)):
+        out[i] += steps[i] * change[i]
+
+
+@numba.njit(inline="always")
+def _hamiltonian_move(
+    density: Density,
+    move: Hamiltonian,
+    point: np.ndarray,
+    tuned: np.ndarray,
+    target: float,
+    gain: float,
+    rng: Any,
+) -> Outcome:
+    """Leapfrog, with each owner's own step size, which is nudged by `gain` toward the `target` acceptance."""
+    proposal, (rows, columns, values), owners = point.copy(), move.root, move.owners[move.first :]
+    end = point_at(density.ends, proposal)
+    factors, log_odds = np.zeros(len(tuned)), np.zeros(len(tuned))
+    for k in range(len(tuned)):
+        luck = rng.random()
+        factors[k] = (
+            1 / 9 if luck < _SHORTEST_SHARE else 1 / 3 if luck < _SHORT_SHARE else 0.7 + 0.6 * rng.random()
+        )
+    momentum, steps, halves, kinetic = np.zeros(move.size), np.zeros(move.size), np.zeros(move.size), 0.0
+    for i in range(move.size):
+        momentum[i], steps[i] = rng.standard_normal(), tuned[owners[i]] * factors[owners[i]]
+        halves[i] = 0.5 * steps[i]
+        log_odds[owners[i]] += 0.5 * momentum[i] ** 2
+        kinetic += 0.5 * momentum[i] ** 2
+
+    for k in range(move.n_steps + 1):
+        if k:
+            _push(end.position[move.first :], rows, columns, values, momentum, steps)
+            evaluate(density, end, k < 0, k > 0, move.first == 0)
+        _push(
+            momentum,
+            columns,
+            rows,
+            values,
+            end.gradient[move.first :],
+            steps if 0 < k < move.n_steps else halves,
+        )
+    for i in range(move.size):
+        log_odds[owners[i]] -= 0.5 * momentum[i] ** 2
+    acceptance = _accept(point, proposal, density.ends[4], move.owners, log_odds, rng)
+
+    diverged, lost = 0, 0
+    for k in range(len(tuned)):
+        sound = -_DIVERGENT_ERROR < log_odds[k] < math.inf
+        diverged += not sound
+        lost += not sound and factors[k] < 0.2
+        chance = math.exp(min(log_odds[k], 0.0)) if sound else 0.0
+        if gain and (factors[k] > 0.5 or chance < target):
+            tuned[k] = min(tuned[k] * math.exp(gain * (chance - target)), move.longest_step)
+    return Outcome(acceptance, kinetic, diverged, lost)
+
+
+@_summing
+def _add_log_proposals(
+    out: np.ndarray, sign: float, jumps: Jumps, blocks: np.ndarray, position: np.ndarray
+) -> None:
+    """Add `sign` times the log proposal density, up to a constant, of each of `blocks`."""
+    places, centres, inverses = jumps.places, jumps.centres, jumps.inverses
+    _, size, n_centres = centres.shape
+    distance = np.zeros(n_centres)
+    for owner, b in enumerate(blocks):
+        wide = 0.0
+        for p in range(size):
+            near, far = 0.0, -jumps.wide_centre[b, p]
+            for q in range(size):
+                near += inverses[b, 0, p, q] * position[places[b, q]]
+                far += inverses[b, 1, p, q] * position[places[b, q]]
+            wide += far * far
+            for k in range(n_centres):
+                distance[k] += (near - centres[b, p, k]) ** 2
+        _decay_all(distance, jumps.sharpness[b], jumps.heights[b])
+        narrow = 0.0
+        for k in range(n_centres):
+            narrow += distance[k]
+            distance[k] = 0.0
+        wide = _WIDE_SHARE * math.exp(jumps.log_ratio[b] - 0.5 * wide)
+        out[owner] += sign * math.log((1 - _WIDE_SHARE) * narrow / n_centres + wide)
+
+
+# Kept apart because reassociation would undo the rounding inside `decay`.
+@jit
+def _decay_all(distance: np.ndarray, sharpness: np.ndarray, heights: np.ndarray) -> None:
+    for k in range(len(distance)):
+        distance[k] = heights[k] * _decay(-0.5 * distance[k] * sharpness[k] ** 2)
+
+
+@jit
+def _propose(jumps: Jumps, blocks: np.ndarray, rng: Any, position: np.ndarray) -> None:
+    _, size, n_centres = jumps.centres.shape
+    for b in blocks:
+        wide, k = int(rng.random() < _WIDE_SHARE), int(rng.random() * n_centres)
+        for p in range(size):
+            position[jumps.places[b, p]] = 0.0
+        for q in range(size):
+            noise = rng.standard_normal()
+            whitened = (
+                jumps.wide_centre[b, q] + noise
+                if wide
+                else jumps.centres[b, q, k] + noise / jumps.sharpness[b, k]
+            )
+            for p in range(size):
+                position[jumps.places[b, p]] += jumps.roots[b, wide, p, q] * whitened
+
+
+@numba.njit(inline="always")
+def _jump(density: Density, jumps: Jumps, turn: int, point: np.ndarray, rng: Any) -> float:
+    """Propose one block of each owner afresh. Returns the share that moved."""
+    proposal, blocks = point.copy(), jumps.turns[turn, : jumps.owners[turn, -1] + 1]
+    log_odds = np.zeros(len(blocks))
+    _propose(jumps, blocks, rng, proposal)
+    _add_log_proposals(log_odds, 1.0, jumps, blocks, point)
+    _add_log_proposals(log_odds, -1.0, jumps, blocks, proposal)
+    evaluate(density, point_at(density.ends, proposal), turn < 0, turn >= 0, turn < 0)
+    return _accept(point, proposal, density.ends[4], jumps.owners[turn], log_odds, rng)
+
+
+@jit
+def _redraw_sds(density: Density, layer: Layer, cholesky: np.ndarray, point: Point, rng: Any) -> None:
+    """Metropolis steps for the sds given the effects, which need no likelihood. They change only `plain`.
+
+    This is the centred form, which is at its best where an sd is large and the Hamiltonian move at its worst.
     """
-    entry, table, size = system.entry, system.table, len(start)
-    state, moved, slope = np.empty((3, size)), np.empty(size), np.empty(size)
-    position, gradient, momentum = state[0], state[1], state[2]
-    draw, trial_draw = np.empty(table[1]), np.empty(table[1])
-    _copy(position, start)
-    value = _call(entry, position, gradient, draw, table)
-    for iteration in range(len(draws) * thin):
-        if control[1]:
+    (size, blocks), z, count = layer.sds.shape, point.plain[layer.first :], len(density.priors)
+    for i in range(size):
+        # Dividing an sd by r moves z by (r - 1) * effect / sd along this column of the factor's inverse.
+        column, sums, effect = np.zeros(size), np.zeros((4, count)), np.zeros(blocks)
+        for j in range(i, size):
+            column[j] = i == j
+            for k in range(i, j):
+                column[j] -= cholesky[j, k] * column[k]
+            column[j] /= cholesky[j, j]
+        for n in range(blocks):
+            for j in range(i + 1):
+                effect[n] += cholesky[i, j] * z[j * blocks + n]
+            sums[0, layer.sds[i, n]] += 1
+            for j in range(i, size):
+                sums[1, layer.sds[i, n]] += column[j] * effect[n] * z[j * blocks + n]
+                sums[2, layer.sds[i, n]] += (column[j] * effect[n]) ** 2
+        for s in range(count):
+            old = sd = point.draw[s]
+            best = log_prior(density.priors[s], sd)[0]
+            for _ in range(_SD_STEPS if sums[0, s] else 0):
+                new = sd * math.exp(1.5 * rng.standard_normal() / math.sqrt(sums[0, s]))
+                shift = old / new - 1
+                value = log_prior(density.priors[s], new)[0] + (sums[0, s] - 1) * math.log(old / new)
+                value -= shift * (sums[1, s] + 0.5 * shift * sums[2, s])
+                if math.log(rng.random()) < value - best:
+                    sd, best, sums[3, s] = new, value, shift
+                    point.plain[s] = sd_coordinate(sd, density.knees[s])
+        for j in range(i, size):
+            for n in range(blocks):
+                z[j * blocks + n] += sums[3, layer.sds[i, n]] * column[j] * effect[n]
+
+
+def advance(density: Density, moves: Moves, thin: int, chain: Chain, rng: Any) -> None:
+    """Make `thin` iterations for each row of the chain's draws, from the `plain` part of its point."""
+    point, jumps, n_rows = point_at(density.ends, chain.point), moves.jumps, len(chain.draws)
+    size = len(density.subjects.sds)
+    cholesky = np.zeros((size, size))
+    # Numba would compile `evaluate` again for each combination of literal flags.
+    yes, no = thin > 0, thin < 0
+    evaluate(density, point, yes, yes, yes)
+    for iteration in range(n_rows * thin):
+        if chain.control[1]:
             break
-        for i in range(size):
-            momentum[i] = rng.standard_normal()
-        energy = _kinetic(momentum) - value
-        n_steps = min(1 + int((0.5 + rng.random()) * path_length / step_size), 256)
-        step = step_size * (0.8 + 0.4 * rng.random())
-        accept, failed = _hamiltonian_move(system, state, draw, energy, step, n_steps, rng)
-        if target_accept > 0:
-            step_size *= math.exp((accept * (failed == 0) - target_accept) * 3 / (iteration + 6))
-
-        accepted, proposed = 0, 0
-        for layer in range(len(jumps.first_block) - 1):
-            first = jumps.first_block[layer]
-            count = jumps.first_block[layer + 1] - first
-            weight, new_weight = np.empty(count), np.empty(count)
-            if layer:
-                _call(entry, position, gradient, draw, table)
-            _log_weight(jumps, layer, position, draw, weight)
-            _copy(moved, position)
-            for _ in range(n_jumps):
-                for i in range(count):
-                    _propose(jumps, first + i, rng, moved)
-                _call(entry, moved, slope, trial_draw, table)
-                _log_weight(jumps, layer, moved, trial_draw, new_weight)
-                for i in range(count):
-                    if math.log(rng.random()) < new_weight[i] - weight[i]:
-                        weight[i] = new_weight[i]
-                        accepted += 1
-                        for place in jumps.blocks[first + i]:
-                            position[place] = moved[place]
-            proposed += count * n_jumps
-        value = _call(entry, position, gradient, draw, table)
-
         row = iteration // thin
-        _copy(draws[row], draw)
-        _copy(visited[row * len(visited) // len(draws), 0], position)
-        _copy(visited[row * len(visited) // len(draws), 1], gradient)
-        statistics[row, 0], statistics[row, 1] = value, energy
-        statistics[row, 2] += accept / thin
-        statistics[row, 3] += failed == ATTEMPTS
-        statistics[row, 4] += n_steps * 3**failed
-        statistics[row, 5] += accepted / max(proposed, 1) / thin
-        statistics[row, 6] += failed > 0
-        control[0] += 1
-    _copy(start, position)
-    return step_size
+        record, gain, kinetic = chain.records[row], 4 / (iteration + 5) if moves.target_accept else 0.0, 0.0
+        for level in range(2):
+            move, tuned = (moves.subjects, chain.steps[1:]) if level else (moves.group, chain.steps[:1])
+            if move.n_steps:
+                outcome = _hamiltonian_move(density, move, chain.point, tuned, moves.target_accept, gain, rng)
+                record.acceptance_rate += (1 - level) * outcome.acceptance / thin
+                record.subject_acceptance_rate += level * outcome.acceptance / thin
+                record.retries += outcome.diverged
+                record.diverging += outcome.lost
+                record.n_steps += move.n_steps
+                kinetic += outcome.kinetic
+        for k in range(jumps.number):
+            turn = (iteration * jumps.number + k) % len(jumps.turns)
+            record.jump_rate += _jump(density, jumps, turn, chain.point, rng) / (jumps.number * thin)
+            record.n_steps += 1
+        for level in range(2 if moves.centred else 0):
+            layer, eta = (density.units, 0.0) if level else (density.subjects, density.eta)
+            place_correlations(point.plain[len(density.priors) :], eta, cholesky)
+            _redraw_sds(density, layer, cholesky, point, rng)
+        evaluate(density, point, yes, no, yes)
+
+        record.lp = point.terms.sum()
+        record.energy = kinetic - record.lp
+        copy(chain.draws[row], point.draw)
+        copy(chain.visited[row * len(chain.visited) // n_rows], chain.point)
+        chain.control[0] += 1
+
+
+def restate(density: Density, points: np.ndarray, rescore: bool) -> None:
+    """Complete each row of `points` from its `plain` part."""
+    yes = len(points) > 0
+    for k in range(len(points)):
+        evaluate(density, point_at(density.ends, points[k]), yes, rescore, yes)

@@ -1,122 +1,115 @@
-"""One run of nutpie's NUTS on a compiled density."""
+"""NUTS on the PyMC model itself, by nutpie or NumPyro."""
 
-import contextlib
+import logging
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
-import nutpie
-import pyarrow
-from nutpie.compile_pymc import CompiledPyMCModel
+import pytensor
 
-from hierq.likelihood.compile import pointers
-from hierq.likelihood.compile.cache import compiled
 from hierq.models.draws import Draws
-from hierq.sampling.density import Density
+from hierq.models.model import build_model
+from hierq.models.posterior import draw_parts
+from hierq.models.problem import Problem
+from hierq.sampling.options import Options
 
 # nutpie's names for sampler statistics, and ArviZ's.
-_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "depth": "tree_depth",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "mean_tree_accept": "acceptance_rate",
-}
-
-# `user` holds the density's address, its two tables, and the number of group-level values.
-_SOURCE = """import numpy as np
-from numba import carray
-from hierq.likelihood.compile.pointers import call_at
-
-def logp(size, position, gradient, value, user):
-    value[0] = check = call_at(user[0], carray(position, size), carray(gradient, size), 0, user[1])
-    for i in range(size):
-        check += gradient[i]
-    return 0 if np.isfinite(check) else 3
-
-def expand(size, n_out, position, out, user):
-    for i in range(user[3]):
-        out[i] = position[i]
-    call_at(user[0], carray(position, size), np.empty(size), carray(out, n_out)[user[3] :], user[2])
-    return 0
-"""
+_RENAMED = {"logp": "lp", "depth": "tree_depth", "mean_tree_accept": "acceptance_rate"}
+_STATISTICS = ("lp", "energy", "acceptance_rate", "diverging", "n_steps", "step_size", "tree_depth")
 
 
-@cache
-def _callbacks() -> tuple[Any, Any]:
-    size, doubles, user = numba.uint64, numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
-    return compiled(
-        _SOURCE,
-        lambda module: (
-            numba.cfunc(numba.int64(size, doubles, doubles, doubles, user), cache=True)(module.logp),
-            numba.cfunc(numba.int64(size, size, doubles, doubles, user), cache=True)(module.expand),
-        ),
-        [Path(pointers.__file__)],
-    )
+class Nuts:
+    """nutpie runs the likelihood's kernel under Numba, and NumPyro its scan under JAX in float64."""
 
+    thin = 1
 
-def run_nuts(
-    density: Density,
-    start: Callable[[int], np.ndarray],
-    *,
-    tune: int,
-    progress: Callable[[int], None],
-    **settings: Any,
-) -> tuple[np.ndarray, Draws]:
-    """Sample from `start(seed)`. Returns the positions' group-level part, and the draws."""
-    tables = [density.table(0), density.table(density.parts["x"].stop)]
-    user = [density.entry.address, *(t.ctypes.data for t in tables), density.n_hyper]
-    n_out = density.n_hyper + density.parts["x"].stop
-    logp, expand = _callbacks()
-    model = CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=logp,
-        compiled_expand_func=expand,
-        initial_point_func=start,
-        shared_data={"kept alive": (density, tables)},
-        shared_var_keys={},
-        user_data=np.array(user, dtype=np.int64),
-        n_expanded=n_out,
-        shape_info=(["draw"], [slice(0, n_out)], [(n_out,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=density.size,
-        _shapes={"draw": (n_out,)},
-        _coords={},
-    )
-    finished = [0]
-    sampler = nutpie.sample(
-        model,
-        tune=tune,
-        blocking=False,
-        return_raw_trace=True,
-        progress_bar=False,
-        progress_callback=lambda chains: finished.append(sum(chain.finished_draws for chain in chains)),
-        **settings,
-    )
-    trace = None
-    try:
-        while trace is None:
-            with contextlib.suppress(TimeoutError):
-                trace = sampler.wait(timeout=0.1)
-            progress(finished[-1])
-    except BaseException:
-        sampler.cancel()
-        raise
+    def __init__(self, problem: Problem, options: Options, progress: Callable[[str, int, int], None]) -> None:
+        self.options, self.progress, self.model = options, progress, build_model(problem)
+        self.names = list(draw_parts(problem))
+        self.rng, self.target_accept = (
+            np.random.default_rng(options.random_seed),
+            options.target_accept or 0.8,
+        )
+        self.compiled: Any = None
 
-    draws, statistics = trace.get_arrow_trace()
+    def draw(self, n: int, thin: int) -> Draws:
+        """`n` more draws of each chain."""
+        with pytensor.config.change_flags(floatX="float64"):
+            runs = (self._nutpie if self.options.nuts_sampler == "nutpie" else self._numpyro)(n * thin)
+        values = [
+            np.dstack(
+                [
+                    run.posterior[name].values.reshape(run.posterior.sizes["chain"], n * thin, -1)
+                    for name in self.names
+                ]
+            )
+            for run in runs
+        ]
+        found = {
+            _RENAMED.get(name, name): np.vstack([run.sample_stats[name].values for run in runs])
+            for name in runs[0].sample_stats.data_vars
+            if _RENAMED.get(name, name) in _STATISTICS
+        }
+        found["n_steps"] = found["n_steps"].astype(int)
+        return Draws(np.vstack(values), found).thinned(thin)
 
-    def column(batches: Any, name: str) -> list[Any]:
-        return [pyarrow.array(batch.column(name)) for batch in batches]
+    def take_smaller_steps(self) -> None:
+        """Respond to divergences."""
+        self.target_accept = 1 - (1 - self.target_accept) / 4
 
-    values = np.stack([c.flatten().to_numpy().reshape(-1, n_out)[tune:] for c in column(draws, "draw")])
-    found = {
-        new: np.stack([c.to_numpy(zero_copy_only=False)[tune:] for c in column(statistics, old)])
-        for old, new in _STATISTICS.items()
-    }
-    return values[..., : density.n_hyper], Draws(values[..., density.n_hyper :], found)
+    def _nutpie(self, draws: int) -> list[Any]:
+        import nutpie
+
+        self.compiled = self.compiled or nutpie.compile_pymc_model(self.model, var_names=self.names)
+        chains, tune, finished = self.options.chains, self.options.tune or 400, [0]
+        sampler = nutpie.sample(
+            self.compiled,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=self.options.threads,
+            seed=int(self.rng.integers(2**63)),
+            target_accept=self.target_accept,
+            save_warmup=False,
+            blocking=False,
+            progress_bar=False,
+            progress_callback=lambda each: finished.append(sum(chain.finished_draws for chain in each)),
+        )
+        try:
+            while True:
+                try:
+                    return [sampler.wait(timeout=0.1)]
+                except TimeoutError:
+                    self.progress("Sampling with nutpie", finished[-1], chains * (tune + draws))
+        except BaseException:
+            sampler.cancel()
+            raise
+
+    def _numpyro(self, draws: int) -> list[Any]:
+        import jax
+        from pymc.sampling.jax import sample_jax_nuts
+
+        runs, logger = [], logging.getLogger("pymc")
+        level = logger.level
+        logger.setLevel(logging.ERROR)  # hierq reports convergence itself
+        try:
+            with jax.enable_x64():
+                for chain in range(self.options.chains):
+                    self.progress("Sampling with NumPyro", chain, self.options.chains)
+                    runs.append(
+                        sample_jax_nuts(
+                            draws=draws,
+                            tune=self.options.tune or 1000,
+                            chains=1,
+                            target_accept=self.target_accept,
+                            random_seed=int(self.rng.integers(2**30)),
+                            model=self.model,
+                            var_names=self.names,
+                            nuts_sampler="numpyro",
+                            progressbar=False,
+                            compute_convergence_checks=False,
+                        )
+                    )
+        finally:
+            logger.setLevel(level)
+        return runs

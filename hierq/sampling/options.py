@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from hierq.errors import InputError, require_known, whole_number
 from hierq.parallel import thread_count
 
@@ -32,13 +30,8 @@ class Options:
             require_known(self.nuts_sampler, ["nutpie", "numpyro"], "nuts_sampler")
 
     def acceptance(self, n_units: int) -> float:
-        """The acceptance rate to tune for, in a study with this many sets of subject-level parameters."""
-        if self.target_accept is not None:
-            return self.target_accept
-        if self.nuts_sampler:
-            return 0.8
-        # The kink at PE = 0 makes energy errors grow with the study, and small steps then buy little.
-        return round(float(np.interp(np.log(n_units), np.log([100, 700]), [0.8, 0.55])), 2)
+        """The acceptance rate to tune for."""
+        return self.target_accept or 0.8
 
     @property
     def threads(self) -> int:

@@ -1,15 +1,15 @@
 """Sample until the draws can be trusted, within bounds on memory and work."""
 
+import math
 from typing import Any
 
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from hierq.errors import InputError
-from hierq.models.draws import draw_parts
-from hierq.models.posterior import to_datatree
+from hierq.models.posterior import draw_parts, to_datatree
 from hierq.models.problem import Problem
-from hierq.sampling.chains import JumpingChains, Nutpie, Progress
+from hierq.sampling.chains import Chains, Progress
 from hierq.sampling.diagnostics import Diagnostics, diagnose
 from hierq.sampling.options import Options
 
@@ -25,7 +25,7 @@ _REFUSED_BYTES = 8e9
 
 def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.DataTree, Diagnostics]:
     """Draw from the posterior: exactly `options.draws` per chain, or until converged."""
-    draw_bytes = 8 * options.chains * draw_parts(problem)["x"].stop
+    draw_bytes = 8 * options.chains * draw_parts(problem)["latent"].stop
     if (size := draw_bytes * (options.draws or FIRST_DRAWS)) > _REFUSED_BYTES:
         raise InputError(
             f"These draws would take {size / 1e9:.0f} GB; the limit is 8. Use fewer draws or chains."
@@ -34,36 +34,38 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
     # BLAS threads spin after each small product, and would take cores from the chains.
     with threadpool_limits(1, "blas"):
         sampler = _sampler(options)(problem, options, progress)
-        draws = sampler.draw(options.draws or FIRST_DRAWS, 1)
-        most_stored = min(MOST_STORED_DRAWS, _STORED_BYTES / draw_bytes)
+        thin, restarts, discarded_steps = sampler.thin, 0, 0
+        draws = sampler.draw(options.draws or FIRST_DRAWS, thin)
+        most_stored = min(MOST_STORED_DRAWS, max(_STORED_BYTES / draw_bytes, FIRST_DRAWS))
         # However large the study, it may run about four times as long as its first draws took.
         most_steps = max(MOST_WORK / len(problem.lanes.observed), 4.5 * draws.statistics["n_steps"].sum())
-        thin, restarts, discarded_steps = 1, 0, 0
         while True:
             progress("Checking convergence", 1, 1)
             idata = to_datatree(problem, draws)
             idata.posterior.attrs |= {"thin": thin, "restarts": restarts}
             diagnostics = diagnose(idata, list(problem.learner.parameters))
             steps = draws.statistics["n_steps"].sum()
-            if options.draws or diagnostics.converged or discarded_steps + 2 * steps > most_steps:
+            # Half as much again if that may do, and otherwise as much again.
+            growth = 1.5 if diagnostics.shortfall < 1.4 else 2
+            if options.draws or diagnostics.converged or discarded_steps + growth * steps > most_steps:
                 return idata, diagnostics
             if diagnostics.divergences and restarts < MOST_RESTARTS:
                 sampler.take_smaller_steps()
                 restarts, discarded_steps = restarts + 1, discarded_steps + steps
                 del idata
                 draws = sampler.draw(len(draws), thin)
-            elif diagnostics.failures and 2 * len(draws) * thin <= MOST_ITERATIONS:
+            elif diagnostics.failures and growth * len(draws) * thin <= MOST_ITERATIONS:
                 del idata
-                if 2 * len(draws) > most_stored:
+                if growth * len(draws) > most_stored:
                     draws, thin = draws.thinned(2), 2 * thin
-                draws += sampler.draw(len(draws), thin)
+                draws += sampler.draw(2 * math.ceil(growth * len(draws) / 2) - len(draws), thin)
             else:
                 return idata, diagnostics
 
 
 def _sampler(options: Options) -> Any:
-    if options.nuts_sampler == "numpyro":
-        from hierq.sampling.jax_nuts import NumPyro
+    if options.nuts_sampler:
+        from hierq.sampling.nuts import Nuts
 
-        return NumPyro
-    return Nutpie if options.nuts_sampler else JumpingChains
+        return Nuts
+    return Chains

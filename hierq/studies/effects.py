@@ -47,10 +47,11 @@ def require_two_each(sizes: dict[str, int]) -> None:
 
 def share(happened: pd.Series, keys: Sequence[pd.Series], name: str) -> pd.DataFrame:
     """How often something happened within `keys`, with a 95% Wilson interval."""
-    from statsmodels.stats.proportion import proportion_confint
+    from scipy.stats import binomtest
 
     grouped = happened.groupby(list(keys), sort=False)
-    low, high = proportion_confint(grouped.sum(), grouped.size(), method="wilson")
+    counts = zip(grouped.sum(), grouped.size(), strict=True)
+    low, high = np.transpose([binomtest(k, n).proportion_ci(method="wilson") for k, n in counts])
     return pd.DataFrame({name: grouped.mean(), f"{name}_low": low, f"{name}_high": high})
 
 

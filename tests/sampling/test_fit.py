@@ -18,7 +18,7 @@ from scipy.special import expit, ndtr
 
 import hierq as hq
 from hierq.results.marginals import interval
-from hierq.sampling import density
+from hierq.sampling import chains
 from hierq.sampling import stopping as sampling
 from hierq.sampling.options import Options
 
@@ -104,38 +104,9 @@ def test_the_pymc_model_observes_choices_through_a_scan(fit):
     )
 
 
-def test_the_sampled_density_is_the_documented_posterior(fit):
-    """Up to a constant, and with the Jacobian of the recentring taken numerically."""
-    from hierq.likelihood.compile.gradient_kernel import likelihood
-
-    rng, rows = np.random.default_rng(0), reference.by_subject(fit.trials)
-    compiled = density.density(
-        fit.problem, likelihood(fit.learner, fit.lanes), 5 * rng.random(48), rng.normal(size=48)
-    )
-    gaps = []
-    for position in 0.5 * rng.normal(size=(3, compiled.size)):
-        value, gradient, draw = compiled(position)
-        nudged = [[compiled(position + sign * 1e-6 * e) for e in np.eye(compiled.size)] for sign in (1, -1)]
-        assert gradient == pytest.approx(
-            [(a[0] - b[0]) / 2e-6 for a, b in zip(*nudged, strict=True)], abs=1e-4
-        )
-        at = np.r_[0:12, compiled.parts["x"]]
-        jacobian = [(a[2][at] - b[2][at]) / 2e-6 for a, b in zip(*nudged, strict=True)]
-        mu, sd, x = (
-            draw[:6].reshape(3, 2).T,
-            draw[6:12].reshape(3, 2).T,
-            draw[compiled.parts["x"]].reshape(16, 3),
-        )
-        prior = stats.norm.logpdf(mu, [0, 0, -1]).sum() + stats.halfnorm.logpdf(sd).sum()
-        prior += stats.norm.logpdf(x, np.repeat(mu, 8, axis=0), np.repeat(sd, 8, axis=0)).sum()
-        for (gain, loss, t), own in zip(x, rows.values(), strict=True):
-            p = {"alpha_gain": ndtr(gain), "alpha_loss": ndtr(loss), "temperature": np.exp(t)}
-            prior += reference.log_likelihood(own, "gain_loss", p, scale=25)
-        gaps.append(value - prior - np.linalg.slogdet(jacobian)[1])
-    assert np.ptp(gaps) < 1e-5
-
-
-@pytest.mark.parametrize("nuts_sampler", [None, "nutpie", pytest.param("numpyro", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "nuts_sampler", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in ("nutpie", "numpyro"))]
+)
 def test_every_sampler_matches_quadrature(nuts_sampler):
     """One subject and one free rate: integrate the group's mean and sd out on a grid."""
     trials = cohort("q", 2, 3).query("subject == 's00'")
@@ -158,7 +129,7 @@ def test_every_sampler_matches_quadrature(nuts_sampler):
 
 @quiet
 def test_the_seed_alone_decides_and_nothing_is_compiled_or_changed(fit, trials):
-    before, compiled = trials.copy(), dict(density._entries)
+    before, compiled = trials.copy(), dict(chains._functions)
     first = hq.fit(trials, "gain_loss", cores=1, **QUICK)
     second = hq.fit(trials.sample(frac=1, random_state=0), "gain_loss", cores=2, **QUICK)
     assert first.idata.posterior.sizes["draw"] == 40
@@ -166,7 +137,7 @@ def test_the_seed_alone_decides_and_nothing_is_compiled_or_changed(fit, trials):
     assert not first.idata.posterior.equals(
         hq.fit(trials, "gain_loss", **QUICK | {"random_seed": 2}).idata.posterior
     )
-    assert density._entries == compiled
+    assert chains._functions == compiled
     pd.testing.assert_frame_equal(trials, before)
 
 
@@ -187,6 +158,7 @@ def test_a_failed_fit_says_so_everywhere(trials):
 def test_sampling_goes_on_within_its_bounds(trials, monkeypatch):
     for name, value in {"FIRST_DRAWS": 10, "MOST_STORED_DRAWS": 20, "MOST_ITERATIONS": 80}.items():
         monkeypatch.setattr(sampling, name, value)
+    monkeypatch.setattr(chains, "_MOST_THIN", 1)
     result = hq.fit(trials, "gain_loss", tune=40, random_seed=1)
     assert (result.idata.posterior.sizes["draw"], result.idata.posterior.attrs["thin"]) == (20, 4)
     assert not result.diagnostics.converged
@@ -287,25 +259,23 @@ def test_intervals_are_arvizs(seed, prob):
     ],
 )
 def test_bad_input_is_refused_before_compiling(trials, change, options, message, monkeypatch):
-    monkeypatch.setattr(sampling, "JumpingChains", None)
+    monkeypatch.setattr(sampling, "Chains", None)
     with pytest.raises(hq.InputError, match=message):
         hq.fit(change(trials), **options)
 
 
-@pytest.mark.parametrize("nuts_sampler", [None, "nutpie"])
-def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, trials, nuts_sampler):
-    threading.Timer(1.5, _thread.interrupt_main).start()
+@pytest.mark.parametrize("nuts_sampler", [None, pytest.param("nutpie", marks=pytest.mark.slow)])
+def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, nuts_sampler):
+    timer = threading.Timer(0.3, _thread.interrupt_main)
+
+    def progress(stage, done, total):
+        if stage.startswith("Sampling") and timer.ident is None:
+            timer.start()
+
+    options = Options(1, 200_000, 10**6 if nuts_sampler else 40, nuts_sampler=nuts_sampler)
     with pytest.raises(KeyboardInterrupt):
-        hq.fit(
-            trials, "gain_loss", tune=10**6 if nuts_sampler else 40, draws=200_000, nuts_sampler=nuts_sampler
-        )
+        sampling.sample(fit.problem, options, progress)
     time.sleep(0.2)
     idle = time.process_time()
     time.sleep(0.3)
     assert time.process_time() - idle < 0.15, "the chains are still running"
-
-
-def test_only_the_default_sampler_lowers_its_acceptance_in_large_studies():
-    assert [Options(1).acceptance(n) for n in (1, 100, 720, 5000)] == [0.8, 0.8, 0.55, 0.55]
-    assert Options(1, target_accept=0.9).acceptance(720) == 0.9
-    assert Options(1, nuts_sampler="nutpie").acceptance(720) == 0.8

@@ -1,0 +1,135 @@
+"""The default sampler's density is that of the PyMC model, and its moves leave it alone."""
+
+import numpy as np
+import pytensor
+import pytest
+from cohorts import cohort
+from hypothesis import given
+from hypothesis import strategies as st
+from pytensor.compile.mode import Mode
+from scipy import stats
+
+import hierq as hq
+from hierq.learners.priors import FAMILIES, POSITIVE_FAMILIES, Prior
+from hierq.models.model import build_model
+from hierq.models.posterior import draw_parts, to_datatree
+from hierq.models.problem import Problem, Settings
+from hierq.sampling import priors
+from hierq.sampling.chains import Chains
+from hierq.sampling.options import Options
+
+OTHER_PRIORS = {
+    "alpha_gain": {"mean": "StudentT(4, 0.2, 0.7)", "sd": "Gamma(3, 5)", "within_sd": "Exponential(3)"},
+    "alpha_loss": {"mean": "Laplace(0.1, 0.8)", "sd": "LogNormal(-1, 0.5)", "within_sd": "HalfCauchy(0.3)"},
+    "temperature": {"mean": "Logistic(-1, 0.5)", "effect": "Cauchy(0, 0.5)", "sd": "HalfStudentT(3, 0.6)"},
+}
+HIERARCHIES = {
+    "one group": {},
+    "own sds": {"by": "group"},
+    "shared sd": {"by": "group", "group_sd": False},
+    "formula": {"formula": "group + age"},
+    "correlated": {"by": "group", "correlated": 1.5},
+    "visits": {"within": "half", "carry_over": False},
+    "carried over and correlated": {"by": "group", "within": "half", "correlated": True},
+    "other priors": {"formula": "age", "within": "half", "priors": OTHER_PRIORS},
+    "no pooling": {"pooling": "none", "within": "half", "priors": OTHER_PRIORS},
+    "complete pooling": {"pooling": "complete", "by": "group"},
+}
+
+
+def posed(kind, trials):
+    settings = dict(HIERARCHIES[kind])
+    number = trials["subject"].str[1:].astype(int)
+    # The last subject has only one half.
+    trials = trials.assign(age=number**2 / 3, half=np.where(trials["trial"] <= 20, "first", "second"))
+    trials = trials[(number < number.max()) | (trials["half"] == "first")]
+    return Problem(trials, hq.learner("gain_loss", priors=settings.pop("priors", None)), Settings(**settings))
+
+
+@pytest.fixture(scope="module")
+def trials():
+    return cohort("gain_loss", 6, 1, n_trials=40)
+
+
+@pytest.mark.parametrize("kind", HIERARCHIES)
+def test_the_density_is_the_pymc_models_with_the_jacobian(kind, trials):
+    problem = posed(kind, trials)
+    chains = Chains(problem, Options(1, draws=4, tune=50, chains=3, cores=1), lambda *_: None)
+    coordinates, model, parts = chains.coordinates, build_model(problem), draw_parts(problem)
+    moving = np.arange(coordinates.n_group * coordinates.apart, coordinates.size)
+    plain = Mode(linker="py", optimizer="fast_compile")
+    log_density = model.compile_fn(model.logp(), mode=plain)
+
+    def free(draw):
+        """The model's own unconstrained values."""
+        found = {}
+        for variable in model.free_RVs:
+            value = draw[parts[variable.name]].reshape(
+                [len(model.coords[d]) for d in model.named_vars_to_dims[variable.name]]
+            )
+            found[model.rvs_to_values[variable].name] = forward[variable.name](value)
+        return found
+
+    forward = {}
+    for variable in model.free_RVs:
+        transform, symbol = model.rvs_to_transforms[variable], variable.type()
+        moved = transform.forward(symbol, *variable.owner.inputs) if transform else symbol
+        forward[variable.name] = pytensor.function([symbol], moved, mode=plain)
+
+    gaps = []
+    for point in chains.restate(chains.points.copy()):
+        # Nudge `plain`, from which both the position and the model's values follow.
+        nudged = np.tile(point, (2 * len(moving), 1))
+        coordinates.parts(nudged).plain[:, moving] += 1e-6 * np.vstack(
+            [np.eye(len(moving)), -np.eye(len(moving))]
+        )
+        near, here = coordinates.parts(chains.restate(nudged, rescore=True)), coordinates.parts(point)
+        theirs = [
+            np.concatenate([*map(np.ravel, free(draw).values())]) for draw in coordinates.as_draws(near.draw)
+        ]
+        ours, theirs, value = (
+            np.subtract(*np.split(np.array(a), 2)) / 2e-6
+            for a in (near.position[:, moving], theirs, near.terms.sum(axis=1))
+        )
+        assert ours @ here.gradient[moving] == pytest.approx(value, abs=1e-5, rel=1e-5)
+        jacobian = np.linalg.slogdet(theirs)[1] - np.linalg.slogdet(ours)[1]
+        gaps.append(here.terms.sum() - jacobian - log_density(free(coordinates.as_draws(here.draw))))
+    assert np.ptp(gaps) < 1e-5
+
+
+@pytest.mark.parametrize("kind", [kind for kind in HIERARCHIES if kind != "other priors"])
+def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, trials):
+    """First trials have a constant likelihood. A stand-in that is wrong on purpose must change nothing."""
+    problem = posed(kind, trials[trials["trial"].isin([1, 21])].assign(stimulus=lambda t: t["trial"]))
+    chains = Chains(problem, Options(1, draws=4, chains=2, cores=1), lambda *_: None)
+    for layer in chains.coordinates.layers:
+        layer.pull[:] = 0.5
+        layer.precision[:] = (0.3 + 0.5 * np.eye(3))[..., None]
+        layer.total[:] = layer.precision[..., :1] * np.bincount(layer.block_of_unit)
+    chains.restate(chains.visited)
+    posterior = to_datatree(problem, chains._run("Sampling", 1500, 3, 0.0, True)).posterior
+    wanted = {
+        "coefficient_Normal": stats.norm(),
+        "coefficient_StudentT": stats.t(4, 0.2, 0.7),
+        "temperature_sd": stats.halfnorm(),
+        "alpha_gain_within_sd": stats.halfnorm(scale=0.5),
+        "subject_z": stats.norm(),
+        "unit_z": stats.norm(),
+        "correlation": stats.beta(*[problem.settings.correlated + 0.5] * 2, -1, 2),
+    }
+    for name in wanted.keys() & set(posterior):
+        assert (
+            stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.045
+        ), name
+
+
+@given(
+    st.sampled_from(list(FAMILIES)), st.lists(st.floats(0.3, 4), min_size=3, max_size=3), st.floats(0.05, 5)
+)
+def test_each_priors_slope_is_its_derivative(family, arguments, value):
+    row = priors.rows([Prior(family, tuple(arguments[: len(FAMILIES[family])]))])[0]
+    value = value if family in POSITIVE_FAMILIES else 2.501 - value
+    (high, _), (_, slope), (low, _) = (
+        priors.log_prior.py_func(row, value + step) for step in (1e-7, 0, -1e-7)
+    )
+    assert slope == pytest.approx((high - low) / 2e-7, rel=1e-4, abs=1e-4) or abs(value - row[1]) < 1e-6
