@@ -81,7 +81,9 @@ def refuse_shared_ids(table: pd.DataFrame, column: str, others: Sequence[str]) -
         return int(table[name].groupby(by).nunique().max())
 
     # Different people under one ID would not all agree in another trait, nor take turns in shared sessions.
-    traits = any(table[name].nunique() > 1 and most(name, subject) == 1 for name in others)
+    traits = any(
+        table[name].nunique() > 1 and most(name, subject) == 1 for name in {*others, "group"} & {*table}
+    )
     crossover = "session" in table and (
         table["session"].nunique() == most("session", subject) and most(column, codes(table, ["session"])) > 1
     )

@@ -10,11 +10,9 @@ import pandas as pd
 
 from hierq.errors import InputError, listing, require_known
 from hierq.likelihood.lanes import Lanes, codes
-from hierq.models.ambiguity import refuse_text
 from hierq.models.formula import Formula, empty_cells
 from hierq.models.trial_terms import TrialTerms
 from hierq.trials import levels
-from hierq.trials.headers import find_column
 
 MAX_GROUPS = 100
 
@@ -38,7 +36,7 @@ class Design:
         lanes: Lanes,
         by: Sequence[str],
         formulas: Mapping[str, Formula],
-        covariates: Collection[str] | None = None,
+        covariates: Collection[str] = (),
         trial: TrialTerms | None = None,
     ) -> "Design":
         """Collect the design's columns, one row per unit, and check that the data identify each term."""
@@ -47,15 +45,6 @@ class Design:
         named = [*by, *(column for formula in formulas.values() for column in formula.columns)]
         columns = {c: means[c] if c in means else lanes.unit_values(c).array for c in named}
         frame = pd.DataFrame(columns, index=range(len(lanes.units)))
-        if covariates is None:
-            stated = {*by, *(c for f in formulas.values() for c in f.stated if f.stated[c])}
-            covariates = [
-                c
-                for c in frame
-                if c not in stated and frame[c].dtype.kind in "iuf" and frame[c].nunique() > 2
-            ]
-            for column in set(frame) - stated - set(covariates):
-                refuse_text(frame[column])
         factors = [column for column in frame if column not in (*covariates, *means)]
         if (count := codes(frame, factors).max() + 1) > MAX_GROUPS:
             raise InputError(
@@ -183,44 +172,3 @@ class Design:
         known = {str(level): level for level in self.levels[column]}
         require_known(str(value), known, f"level of {column!r}:")
         return column, known[str(value)]
-
-
-def read_formulas(formula: str | Mapping[str, str] | None, parameters: Sequence[str]) -> dict[str, Formula]:
-    """One parsed formula for each parameter that has one."""
-    if not isinstance(formula, str | Mapping | None):
-        raise InputError(
-            "formula= takes text, such as 'group + age', or a mapping from parameters to such text."
-        )
-    given = {"all": formula} if isinstance(formula, str) else dict(formula or {})
-    for name in given:
-        require_known(name, [*parameters, "all"], "parameter in formula")
-    own: Any = {p: given.get(p, given.get("all")) for p in parameters if given.keys() & {p, "all"}}
-    return {p: Formula.parse(**f) if isinstance(f, Mapping) else Formula.parse(f) for p, f in own.items()}
-
-
-def within_factors(table: pd.DataFrame, columns: Sequence[str], within: Sequence[str]) -> list[str]:
-    """`within`, and those design `columns` that change between a subject's sessions."""
-    found = list(within)
-    subject = codes(table, ["subject"])
-    runs = codes(table, ["subject", *within, *(["session"] if "session" in table else [])])
-    for column in columns:
-        if (empty := table[column].isna()).any():
-            raise InputError(
-                f"{column!r} is missing for subject {listing(table.loc[empty, 'subject'].unique())}. "
-                "Fill it in, or leave those subjects out."
-            )
-        values = pd.Series(pd.factorize(table[column])[0])
-        if (varies := values.groupby(runs).transform("nunique").to_numpy() > 1).any():
-            raise InputError(
-                f"{column!r} changes within subject {listing(table.loc[varies, 'subject'].unique(), 3)}. If it "
-                f"is a within-subject factor, say within={column!r}; otherwise give each subject one value."
-            )
-        units = codes(table, ["subject", *found]) if found else subject
-        if values.groupby(units).nunique().max() > 1:
-            found.append(column)
-    return found
-
-
-def resolve_columns(table: pd.DataFrame, names: Sequence[str], option: str) -> list[str]:
-    """The table's own spelling of each column, which `option` named."""
-    return list(dict.fromkeys(find_column(name, table.columns, option) for name in names))

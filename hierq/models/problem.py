@@ -16,9 +16,8 @@ from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.likelihood.fields import require_no_feedback
 from hierq.likelihood.lanes import Lanes, codes, encode
 from hierq.models.dependence import Dependence, dependence
-from hierq.models.design import Design, read_formulas, resolve_columns, within_factors
+from hierq.models.plan import Plan
 from hierq.trials import as_trials
-from hierq.trials.declared import declared
 from hierq.trials.headers import column_names
 
 # The draws of this many subject-level values take about 5 GB.
@@ -106,18 +105,15 @@ class Problem:
     In `settings`, `group_sd` is no longer None: it says whether the sds are listed by group.
     """
 
-    def __init__(self, trials: Any, learner: Learner, settings: Settings) -> None:
+    def __init__(self, trials: Any, learner: Learner, settings: Settings, saved: bool = False) -> None:
         _check(learner, settings)
-        table = as_trials(trials, within=settings.within, outcome_scale=settings.outcome_scale)
-        require_no_feedback(table, learner)
-        formulas = read_formulas(settings.formula, list(learner.parameters))
-        by = resolve_columns(table, settings.by, "by")
-        in_formulas = [column for formula in formulas.values() for column in formula.columns]
-        for column in in_formulas:
-            require_known(column, table.columns, "column in formula")
-        within = within_factors(table, [*by, *in_formulas], declared(table).within)
-
-        self.learner, self.settings = learner, replace(settings, by=by, within=within)
+        # A saved fit's table was validated when it was fitted, by the rules of that time.
+        if not saved:
+            trials = as_trials(trials, within=settings.within, outcome_scale=settings.outcome_scale)
+            require_no_feedback(trials, learner)
+        plan = Plan.read(trials, learner, settings.by, settings.formula, saved)
+        table, learner, within = plan.table, plan.learner, plan.within
+        self.learner, self.settings = learner, replace(settings, by=plan.by, within=within)
         self.lanes: Lanes = encode(
             table, learner, within=within, window=settings.window, carry_over=settings.carry_over
         )
@@ -126,11 +122,7 @@ class Problem:
                 f"{len(self.lanes.units)} subjects (or visits) with {len(learner.parameters)} parameters pass the "
                 f"limit of {MAX_SUBJECT_VALUES:,} subject-level values. Fit a subset, or use fit_grid."
             )
-        if len(formulas) < len(learner.parameters):
-            # Parameters without a formula get a mean for each within-subject level, unless it is a covariate.
-            covariates = [c for c in in_formulas if table[c].dtype.kind in "iuf" and table[c].nunique() > 2]
-            by = list(dict.fromkeys([*by, *(column for column in within if column not in covariates)]))
-        self.design = Design.build(self.lanes, by, formulas)
+        self.design = plan.design(self.lanes)
         self.pooled = settings.pooling == "partial"
         self.repeated = self.pooled and len(self.lanes.units) > len(self.lanes.subjects)
         self._lay_out_coefficients()

@@ -88,4 +88,9 @@ def diagnostics(fit: Fit) -> Figure:
     energies.set(title="Energy", yticks=[])
     energies.spines["left"].set_visible(False)
     words = f"Dashed: the limits. Crosses: values that miss them. {found.divergences} divergences"
-    return finish(figure, words + (", ticked under the trace." if found.divergences else "."), fit)
+    words += ", ticked under the trace." if found.divergences else "."
+    return finish(
+        figure,
+        words + f" Paths that diverged and were retried: {found.retries:,}." * bool(found.retries),
+        fit,
+    )

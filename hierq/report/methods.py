@@ -8,6 +8,7 @@ import pandas as pd
 from hierq.checks.predictive import PredictiveCheck
 from hierq.comparison.ranking import methods_sentences
 from hierq.results.fit import Fit
+from hierq.sampling.description import describe
 from hierq.sampling.diagnostics import Diagnostics
 from hierq.trials.declared import declared, is_forced, is_test
 
@@ -25,14 +26,6 @@ REFERENCES = {
     "Vehtari et al., 2021": "Vehtari A, Gelman A, Simpson D, Carpenter B, Bürkner P-C (2021). "
     "Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC. "
     "Bayesian Analysis 16(2):667–718.",
-}
-_SAMPLERS = {
-    None: "A short run of the No-U-Turn Sampler (Hoffman & Gelman, 2014) in nutpie started "
-    "the chains{centring}; "
-    "the draws then came from {moves}",
-    "nutpie": "The draws came from the No-U-Turn Sampler (Hoffman & Gelman, 2014) in nutpie",
-    "numpyro": "The draws came from the No-U-Turn Sampler (Hoffman & Gelman, 2014) in "
-    "NumPyro (Phan et al., 2019)",
 }
 _ROLES = {"mean": "mean", "effect": "effects", "sd": "sd", "within_sd": "within-subject sd"}
 
@@ -177,30 +170,8 @@ def _priors(fit: Fit) -> str:
 
 
 def _sampling(fit: Fit) -> str:
-    posterior, options = fit.idata["posterior"], fit.options
-    jumps = " alternating with subject-level independence Metropolis jumps" * fit.problem.pooled
-    how = _SAMPLERS[options.nuts_sampler].format(
-        centring=" and set each subject's centring" * fit.problem.pooled,
-        moves=f"Hamiltonian Monte Carlo moves{jumps}",
-    )
-    words = (
-        f"The model was written in PyMC (Abril-Pla et al., 2023). {how}. We kept "
-        f"{count(posterior.sizes['chain'], 'chain')} of {count(posterior.sizes['draw'], 'draw')}"
-    )
-    if (thin := int(posterior.attrs.get("thin", 1))) > 1:
-        words += f" (one iteration in {thin})"
-    if options.tune is not None:
-        words += f", after {options.tune:,} tuning iterations"
-    acceptance = options.acceptance(len(fit.lanes.units))
-    words += f", with target acceptance {acceptance:g} and random seed {options.random_seed}."
-    if restarts := int(posterior.attrs.get("restarts", 0)):
-        words += (
-            f" After divergences, the draws were discarded and redrawn with smaller "
-            f"steps ({count(restarts, 'time')})."
-        )
-    if options.draws is None:
-        words += " The number of draws was set by the convergence criteria, up to a limit."
-    return f"{words} {_convergence(fit.diagnostics)}"
+    drawn = describe(fit.options, fit.idata)
+    return f"The model was written in PyMC (Abril-Pla et al., 2023). {drawn} {_convergence(fit.diagnostics)}"
 
 
 def _convergence(found: Diagnostics) -> str:

@@ -21,7 +21,7 @@ def migrate(trials: pd.DataFrame, learner: Learner, settings: Settings) -> tuple
         trials = trials.assign(**{TEST: _after_window(trials, learner, settings)})
     if not settings.formula:
         return trials, settings
-    design = Problem(trials, learner, settings).design
+    design = Problem(trials, learner, settings, saved=True).design
     formulas = {p: {"text": f.text, "basis": _basis(design, p)} for p, f in design.formulas.items()}
     return trials, replace(settings, formula=formulas)
 

@@ -103,7 +103,7 @@ def read(path: str | os.PathLike[str], learner: Learner | None) -> tuple[Problem
         )
     if outcome_scale(trials) != settings.outcome_scale:
         trials = declare(trials, outcome_scale=settings.outcome_scale)
-    problem = Problem(trials, model, settings)
+    problem = Problem(trials, model, settings, saved=True)
     for dimension, labels in coordinates(problem).items():
         stored = tree["posterior"].coords.get(dimension)
         if stored is not None and list(map(str, stored.values)) != list(map(str, labels)):

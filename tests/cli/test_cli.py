@@ -164,6 +164,16 @@ def test_import_and_help_load_nothing_heavy():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+def test_pytensor_in_single_precision_changes_nothing(run):
+    line = "fit study.csv --column subject=ID --learner r0+lapse --seed 1 --draws 20 --tune 30 --out"
+    run(line, "double")
+    command = [sys.executable, "-c", "import hierq.cli; hierq.cli.main()", *line.split(), "single"]
+    assert subprocess.run(command, env=os.environ | {"PYTENSOR_FLAGS": "floatX=float32"}).returncode == 3
+    assert Path("single/subjects.csv").read_text() == Path("double/subjects.csv").read_text()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("writable", [True, False])
 def test_two_processes_share_a_new_cache_or_do_without_one(run, tmp_path, writable):
     """A folder below a file cannot be made, whoever runs the tests."""

@@ -13,12 +13,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::hierq.Conver
 
 
 def simulated(task, learner):
-    if task is None:  # two stages, played at random
-        rng, size = np.random.default_rng(0), 6 * 60
-        columns = {name: rng.integers(1, 3, size) for name in ("choice", "second_state", "second_choice")}
-        return pd.DataFrame(
-            columns | {"subject": np.arange(size) // 60 + 1, "outcome": rng.integers(0, 2, size)}
-        )
     centres = {name: p.natural(p.prior("mean").location) for name, p in learner.parameters.items()}
     return schedules.play(task, learner, pd.DataFrame(centres, range(1, 7)), seed=1)
 
@@ -38,7 +32,7 @@ def with_times(trials):
         (schedules.iowa, "orl", "600 choices"),
         (schedules.restless, "kalman", "600 choices"),
         (schedules.working_memory, "working_memory", "afresh with each block"),
-        (None, "two_step", "choices at two stages"),
+        (schedules.two_step, "two_step", "choices at two stages"),
         (schedules.selection, "q+diffusion", "On 3 trials the time was zero, negative or missing"),
     ],
 )

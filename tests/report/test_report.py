@@ -93,7 +93,7 @@ def test_sections_that_cannot_be_computed_say_why(trials, tmp_path, no_pictures)
     )
     assert "recorded history" in found["methods"]
     assert "Without pooling" in found["model-comparison"]
-    assert not any(w in found["methods"] for w in ("cross-validation", "replayed", "simulated", "Metropolis"))
+    assert not any(w in found["methods"] for w in ("cross-validation", "replayed", "simulated", "of the sds"))
     assert "Simulated" not in found[""]
 
 
@@ -148,7 +148,7 @@ def step(state, trial, p):
     ("learner", "settings", "said", "unsaid"),
     [
         ("r0_inverse", {}, ["−r0 on punishment", "shared by all subjects", "Metropolis"], ["LKJ", "window"]),
-        ("q", {"pooling": "complete"}, ["Pooling was complete"], ["sd ~", "Metropolis"]),
+        ("q", {"pooling": "complete"}, ["Pooling was complete"], ["sd ~"]),
         ("q", {"correlated": 3.0, "group_sd": True, "by": ["arm"]}, ["LKJ(3)", "for each group"], ["common"]),
         ("q", {"formula": {"alpha": "age"}}, ["of alpha followed the linear model ~ age", "effects ~"], []),
         ("q", {"window": "last 20"}, ["120 choices", "(last 20)", "carried over"], []),
@@ -158,7 +158,7 @@ def step(state, trial, p):
             ["within-subject sd ~ HalfNormal(0.5)", "carried over between the levels of block"],
             ["afresh"],
         ),
-        ("q", {"within": ["block"], "carry_over": False}, ["afresh with each block"], ["carried"]),
+        ("q", {"within": ["block"], "carry_over": False}, ["afresh with each block"], ["carried over"]),
         ("q", {"outcome_scale": 50}, ["divided by 50"], []),
         ("gain_loss+outcome_rates+initial_q", {}, ["The outcome picks the rate", "starts at q0"], ["errors"]),
         ("pst_gainloss_Q", {}, ["softmax(beta × Q)", "HalfNormal(0.2)"], ["temperature"]),
