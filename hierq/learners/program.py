@@ -179,6 +179,25 @@ def substitute[K](roots: Mapping[K, Node], replacements: Mapping[Node, Any]) -> 
     return {name: new[root] for name, root in roots.items()}
 
 
+def degree(roots: Sequence[Node], of: Node) -> list[float]:
+    """The k for which scaling an input by any c > 0 scales each root by c ** k; NaN if the nodes show none."""
+    found: dict[Node, float] = {}
+    for n in ordered(roots):
+        own = [found[a] for a in n.arguments]
+        # Zero has every degree.
+        alike = {found[a] for a in n.arguments[-2:] if a is not as_node(0)}
+        shared = alike.pop() if len(alike) == 1 else math.nan
+        if n.operation in ("mul", "true_div"):
+            found[n] = own[0] + own[1] * (1 if n.operation == "mul" else -1)
+        elif n.operation in ("add", "sub", "neg", "abs") or (n.operation == "switch" and own[0] == 0):
+            found[n] = shared
+        elif n.operation in ("gt", "ge", "eq", "neq"):
+            found[n] = 0 * shared
+        else:
+            found[n] = math.nan if any(own) else float(n is of)
+    return [found[root] for root in roots]
+
+
 def sweep(seeds: Iterable[tuple[Node, Any]], leaves: Sequence[Node]) -> list[Node]:
     """The adjoints of `leaves`, by a reverse sweep from (node, its adjoint) pairs."""
     adjoints: dict[Node, Node] = {}

@@ -32,16 +32,21 @@ class Choice:
 
         Kernels multiply many divisors before taking a log, so a divisor must be from 1 to 100.
         """
-        gaps, weights = _relative_to_best(logit, trial)
-        total = weights.sum() if trial.n_options > 2 else 1 + pt.exp(gaps.sum())
+        if trial.n_options == 2:
+            # One exponential serves two options. A switch, unlike abs, keeps the gradient right at a tie.
+            lead = (2 * trial.choice - 1) * (logit[1] - logit[0])
+            odds = pt.exp(pt.switch(lead > 0, -lead, lead))
+            gap, weight, total = pt.switch(lead > 0, 0, lead), pt.switch(lead > 0, 1, odds), 1 + odds
+        else:
+            gaps = _below_best(logit, trial)
+            gap, weight, total = gaps[trial.choice], pt.exp(gaps)[trial.choice], pt.exp(gaps).sum()
         if self.lapse is None:
-            return gaps[trial.choice], total
-        random = self.lapse / trial.offered.sum()
-        return pt.log((1 - self.lapse) * weights[trial.choice] + random * total), total
+            return gap, total
+        return pt.log((1 - self.lapse) * weight + self.lapse / trial.offered.sum() * total), total
 
     def chances(self, logit: Any, trial: Trial) -> Any:
         """The probability of choosing each option."""
-        weights, lapse = _relative_to_best(logit, trial)[1], 0 if self.lapse is None else self.lapse
+        weights, lapse = pt.exp(_below_best(logit, trial)), 0 if self.lapse is None else self.lapse
         return (1 - lapse) * weights / weights.sum() + lapse * trial.offered / trial.offered.sum()
 
     def draw(self, logit: Any, trial: Trial, noise: Any) -> dict[str, Any]:
@@ -155,16 +160,13 @@ class Diffusion(Choice):
         return drawn | {"rt": np.where(guessed_at > 0, guessed_at, decided)}
 
 
-def _relative_to_best(logit: Any, trial: Trial) -> tuple[Any, Any]:
-    """Each logit less the greatest on offer, and its exponential."""
-    if trial.n_options > 2:
-        logit = pt.switch(trial.offered, logit, -np.inf)
-        gaps = logit - zero_grad(logit.max())
-        return gaps, pt.exp(gaps)
-    # One exponential serves two options. A switch, unlike abs, keeps the gradient right at a tie.
-    lead = logit[1] - logit[0]
-    gaps = pt.stack([pt.switch(lead > 0, -lead, 0), pt.switch(lead > 0, 0, lead)])
-    return gaps, pt.switch(pt.stack([lead > 0, lead <= 0]), pt.exp(gaps.sum()), 1)
+def _below_best(logit: Any, trial: Trial) -> Any:
+    """Each logit less the greatest on offer."""
+    if trial.n_options == 2:  # where one may be infinite, at temperature 0
+        lead = logit[1] - logit[0]
+        return pt.stack([pt.switch(lead > 0, -lead, 0), pt.switch(lead > 0, 0, lead)])
+    logit = pt.switch(trial.offered, logit, -np.inf)
+    return logit - zero_grad(logit.max())
 
 
 RESPONSES: dict[str, type[Choice]] = {kind.__name__: kind for kind in (Choice, TwoStage, Diffusion)}

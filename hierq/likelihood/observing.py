@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import constant_fold
+from pytensor.compile.mode import Mode
 
 from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner, get_learner
@@ -112,7 +114,8 @@ class Likelihood:
                 learner.check_values(name, np.ravel(value))
                 value = np.asarray(value, dtype=float)
             value = pt.as_tensor(value).astype("float64")
-            shape = tuple(value.shape.eval(mode="FAST_COMPILE").tolist())
+            lengths = constant_fold(list(value.shape), raise_not_constant=False)
+            shape = tuple(int(pt.as_tensor(length).eval(mode=Mode("py", None))) for length in lengths)
             if shape == (len(lanes.subjects),) != (len(lanes.units),):
                 value = value[lanes.subject_of_unit]
             elif shape not in ((), (1,), (len(lanes.units),)):
@@ -122,7 +125,7 @@ class Likelihood:
                 )
             varies = name in learner.graph(lanes.n_options).on_link
             columns.append(
-                pt.broadcast_to(parameter.linked(value, pt) if varies else value, len(lanes.units))
+                pt.broadcast_to(parameter.linked(value, pt) if varies else value, [len(lanes.units)])
             )
         return pt.stack(columns, axis=1)
 
@@ -148,7 +151,7 @@ def observe(name: str, op: LogLikelihood, x: Any) -> Any:
     return pm.CustomDist(
         name,
         x,
-        dist=lambda x, size: draw(x, pm.DiscreteUniform.dist(0, 2**62)),
+        dist=lambda x, size: draw(x, pm.Uniform.dist(0, 2.0**53)),
         logp=logp,
         support_point=lambda *_: pt.as_tensor(recorded),
         signature="(u,p)->(t)" if recorded.ndim == 1 else "(u,p)->(t,k)",

@@ -112,7 +112,7 @@ class OneStep(Op):
         return found if len(self.fields) > 1 else found[:, 0].astype(np.int64)
 
     def make_node(self, x: Any, seed: Any) -> Any:
-        """Take x and an integer."""
+        """Take x and a seed."""
         like = self.responses(self.whole.lanes.fields)
         return Apply(self, [x, seed], [pt.tensor(dtype=like.dtype.name, shape=like.shape)])
 

@@ -113,7 +113,7 @@ def _unroll(
             if (size := len(after) + n_levels * len(graph.parameters)) > MAX_STATE:
                 raise InputError(
                     f"The learner's state is too large to unroll: {size:,} or more values at once, with "
-                    f"{dict(sizes)[kind]:,} of {name!r} and parameters for {n_levels:,} levels. The limit is "
+                    f"{dict(sizes)[kind]:,} of {name!r} and {n_levels:,} of each parameter. The limit is "
                     f"{MAX_STATE:,}. Say where values start afresh (restart=, carry_over=False), or share less."
                 )
 

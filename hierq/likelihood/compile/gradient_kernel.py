@@ -66,12 +66,9 @@ def likelihood(learner: Learner, lanes: Lanes, *, linked: bool = True) -> Likeli
     """The kernel for these lanes, which takes link-scale values or, unless `linked`, those that `unroll` describes."""
     step = unroll(learner, lanes, lanes.answered, linked=linked, padded=True)
     names, (_, first, length) = step.fields(*step.score), lanes.longest_first(lanes.answered)
-    # Two registers' worth of lanes overlap their latencies, unless one would be half empty or run out of registers.
-    alike = (length > length[0] / 2).sum()
-    width = REGISTER * (
-        2 if len(step.after) < 16 and -alike % (2 * REGISTER) < max(REGISTER, alike / 4) else 1
-    )
-
+    # Two registers' worth of lanes overlap their latencies, unless one would be empty or the step is too long.
+    short = len(ordered([*step.score, *step.after.values()])) < 110
+    width = REGISTER * (2 if short and (length > length[0] / 2).sum() > REGISTER else 1)
     spare = -len(first) % width
     first, length = (
         np.pad(first, (0, spare), "edge").reshape(-1, width),
