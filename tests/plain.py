@@ -45,7 +45,9 @@ def scores(base, m, options, v):
         w = v.get("value_weight", 1)
         return {o: (3 ** v["consistency"] - 1) * (w * m["q"][o] + (1 - w) * m["h"][o]) for o in options}
     if base == "orl":
-        return {o: m["q"][o] + v["frequency_weight"] * m["f"][o] + v["perseveration"] * m["h"][o] for o in options}
+        return {
+            o: m["q"][o] + v["frequency_weight"] * m["f"][o] + v["perseveration"] * m["h"][o] for o in options
+        }
     return {o: m["q"][o] / v.get("temperature", 1) for o in options}
 
 
@@ -60,11 +62,16 @@ def log_likelihood(rows, name, v, options=None):
         if pd.isna(row["choice"]):
             continue
         shown, c, run = options or [row["left"], row["right"]], row["choice"], row["session"]
-        m, stimulus = memory[run, options and row["stimulus"]], (run, row["stimulus"] if options else frozenset(shown))
+        m, stimulus = (
+            memory[run, options and row["stimulus"]],
+            (run, row["stimulus"] if options else frozenset(shown)),
+        )
         key = {o: o for o in shown} if options else dict(zip(shown, ("left", "right"), strict=True))
         logits = scores(base, m, shown, v)
         for o in shown:
-            logits[o] += v.get("repeat", 0) * (last.get(run) == key[o]) + v.get("trace_weight", 0) * m["trace"][o]
+            logits[o] += (
+                v.get("repeat", 0) * (last.get(run) == key[o]) + v.get("trace_weight", 0) * m["trace"][o]
+            )
             logits[o] += (v.get("bias", 0) + v.get("pavlovian", 0) * context[stimulus, "v"]) * (o == "A")
         chance = (1 - v.get("lapse", 0)) * softmax(logits)[c] + v.get("lapse", 0) / len(shown)
         if row.get("free", 1):
@@ -90,7 +97,9 @@ def log_likelihood(rows, name, v, options=None):
         for o in others:
             if forgone is not None and ("forgone" in parts or base == "confirmation"):
                 error = forgone - m["q"][o]
-                rate = v.get("alpha_forgone", v.get("alpha_confirm" if error.real < 0 else "alpha_disconfirm"))
+                rate = v.get(
+                    "alpha_forgone", v.get("alpha_confirm" if error.real < 0 else "alpha_disconfirm")
+                )
                 m["q"][o] += rate * error
                 continue
             if "fictive" in parts:
@@ -99,7 +108,9 @@ def log_likelihood(rows, name, v, options=None):
         for o in shown:
             m["trace"][o] += v.get("trace_rate", 0) * ((o == c) - m["trace"][o])
             if base == "vpp":
-                m["h"][o] = v["retention"] * m["h"][o] + (o == c) * v["gain_impact" if r >= 0 else "loss_impact"]
+                m["h"][o] = (
+                    v["retention"] * m["h"][o] + (o == c) * v["gain_impact" if r >= 0 else "loss_impact"]
+                )
             if base == "orl":
                 rate = v["alpha_gain" if (r >= 0) == (o == c) else "alpha_loss"]
                 m["f"][o] += rate * ((sign(r) if o == c else -sign(r) / len(others)) - m["f"][o])
@@ -159,7 +170,9 @@ def working_memory(rows, v, options):
         s, c, r = row["stimulus"], row["choice"], row["outcome"]
         policy = [softmax({o: 25 * (x[s, o] + v["stick"] * (o == last)) for o in options})[c] for x in (w, q)]
         weight = v["reliance"] * min(1, v["capacity"] / row["set_size"], key=lambda x: x.real)
-        total += cmath.log(v["lapse"] * blank + (1 - v["lapse"]) * (weight * policy[0] + (1 - weight) * policy[1]))
+        total += cmath.log(
+            v["lapse"] * blank + (1 - v["lapse"]) * (weight * policy[0] + (1 - weight) * policy[1])
+        )
         for key in w:
             w[key] += v["decay"] * (blank - w[key])
         w[s, c] += (1 if r > 0 else v["loss_memory"]) * (r - w[s, c])
@@ -178,7 +191,9 @@ def two_step(rows, v, options):
         best = {s: max(m[s, 1], m[s, 2], key=lambda x: x.real) for s in "XY"}
         planned = {o: sum(best[s] * (chance if s == usual[o] else 1 - chance) for s in "XY") for o in options}
         mixed = {o: v["model_based"] * planned[o] + (1 - v["model_based"]) * m[o] for o in options}
-        total += cmath.log(softmax({o: v["beta"] * (mixed[o] + v["stick"] * (m["last"] == o)) for o in options})[c])
+        total += cmath.log(
+            softmax({o: v["beta"] * (mixed[o] + v["stick"] * (m["last"] == o)) for o in options})[c]
+        )
         total += cmath.log(softmax({o: v["beta"] * m[state, o] for o in (1, 2)})[d])
         first, second = m[state, d] - m[c], row["outcome"] - m[state, d]
         m[c] += v["alpha"] * (first + v["eligibility"] * second)
@@ -215,5 +230,10 @@ def ragged_trials(seed, n_options, recurring=False, lengths=(70, 9, 1, 41)):
     trials["choice"] = trials["choice"].where((rng.random(len(trials)) > 0.1) | (trials["subject"] == "p2"))
     trials["longest"] = trials["rt"][trials["choice"].notna()].max()
     if recurring:
-        return trials, {"outcome_scale": 1, "offered": ["left", "right"], "test": {"phase": "test"}, "forced": {"free": 0}}
+        return trials, {
+            "outcome_scale": 1,
+            "offered": ["left", "right"],
+            "test": {"phase": "test"},
+            "forced": {"free": 0},
+        }
     return trials, {"outcome_scale": 1, "options": labels}

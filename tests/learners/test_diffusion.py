@@ -43,7 +43,12 @@ def test_the_log_density_matches_an_independent_library(centred):
     points = np.column_stack([drift, boundary, start, np.zeros((n, 2))])
     found = log_density(process(centred), rt, np.where(upper, "B", "A"), points)
     with np.errstate(divide="ignore", invalid="ignore"):
-        library = np.array([wfpt.pdf_array(np.where(upper, rt, -rt), v, 0, a, z, 0, 0, 0, 1e-200, True) for v, a, z, *_ in points])
+        library = np.array(
+            [
+                wfpt.pdf_array(np.where(upper, rt, -rt), v, 0, a, z, 0, 0, 0, 1e-200, True)
+                for v, a, z, *_ in points
+            ]
+        )
     # The library's own terms underflow, or cancel, far out in the tails. Plain series in logs cover those.
     u = rt / boundary[:, None] ** 2
     usable = (library > -600) & (u > 1e-3) & (u < 100)

@@ -35,12 +35,18 @@ def two_options(state, trial, p):
 
 def by_mask(state, trial, p):
     error = trial.outcome - trial.chosen @ state.q
-    return {"logit": pt.special.log_softmax(state.q / p.temperature, axis=0), "q": state.q + p.alpha * trial.chosen * error}
+    return {
+        "logit": pt.special.log_softmax(state.q / p.temperature, axis=0),
+        "q": state.q + p.alpha * trial.chosen * error,
+    }
 
 
 def by_index(state, trial, p):
     old = state.q[trial.choice]
-    return {"logit": (state.q - state.q.mean()) / p.temperature, "q": old.inc(p.alpha * (trial.outcome - old))}
+    return {
+        "logit": (state.q - state.q.mean()) / p.temperature,
+        "q": old.inc(p.alpha * (trial.outcome - old)),
+    }
 
 
 def own(step, start=Q, name="mine"):
@@ -70,7 +76,11 @@ def test_values_named_a_and_b_follow_options_across_pairs():
 
 
 @pytest.mark.parametrize(
-    "parts", ["trace+lapse+bias+pavlovian+initial_q+forgetting+forgone", "fictive+relative+repeat+sensitivity+diffusion"]
+    "parts",
+    [
+        "trace+lapse+bias+pavlovian+initial_q+forgetting+forgone",
+        "fictive+relative+repeat+sensitivity+diffusion",
+    ],
 )
 def test_parts_apply_to_a_learner_of_ones_own(parts):
     built_in = hq.learner(f"q+{parts}", toward="A")
@@ -99,7 +109,9 @@ def test_tied_parameters_share_a_value_and_a_gradient():
 
 
 def test_priors_take_keywords():
-    changed = hq.learner("q", priors={"alpha": {"mean": "StudentT(4, sigma=2, mu=-1)", "sd": "HalfNormal(sigma=0.5)"}})
+    changed = hq.learner(
+        "q", priors={"alpha": {"mean": "StudentT(4, sigma=2, mu=-1)", "sd": "HalfNormal(sigma=0.5)"}}
+    )
     assert changed.priors.loc["alpha", ["mean", "sd"]].tolist() == ["StudentT(4, -1, 2)", "HalfNormal(0.5)"]
     for text in ("Normal(mu=0, tau=1)", "Normal(0, mu=1)", "Normal(sigma=1)"):
         with pytest.raises(hq.InputError, match=r"Normal\(mu, sigma\)"):
@@ -128,26 +140,40 @@ def test_a_column_that_cannot_be_read_is_named_with_its_rows(column, message):
 
 @pytest.mark.parametrize("field", ["chosen", "rt", "optimal", "outcome_unchosen", "second_choice"])
 def test_a_prediction_may_not_look_at_the_response(field):
-    learner = hq.Learner("mine", {"w": (0, 1)}, {}, lambda state, trial, p: {"logit": p.w * getattr(trial, field)})
-    with pytest.raises(hq.InputError, match=f"depends on this trial's '{field.replace('chosen', 'choice', field == 'chosen')}'"):
+    learner = hq.Learner(
+        "mine", {"w": (0, 1)}, {}, lambda state, trial, p: {"logit": p.w * getattr(trial, field)}
+    )
+    with pytest.raises(
+        hq.InputError,
+        match=f"depends on this trial's '{field.replace('chosen', 'choice', field == 'chosen')}'",
+    ):
         hq.log_likelihood(read(2), learner, {"w": 0.5})
 
 
 def test_a_state_too_large_to_unroll_is_refused_with_its_size_and_the_limit():
     n = 600
-    trials = pd.DataFrame({"subject": 1, "stimulus": np.tile(range(n), 2), "choice": ["A", "B"] * n, "outcome": 1})
+    trials = pd.DataFrame(
+        {"subject": 1, "stimulus": np.tile(range(n), 2), "choice": ["A", "B"] * n, "outcome": 1}
+    )
     with pytest.raises(hq.InputError, match=r"1,203 or more values.* limit is 1,000"):
         hq.log_likelihood(trials, "q+repeat", P | {"repeat": 1})
     # Stimuli that are done with give up their room.
-    assert np.isfinite(hq.log_likelihood(trials.assign(stimulus=np.arange(2 * n) // 2), "q+repeat", P | {"repeat": 1})).all()
+    assert np.isfinite(
+        hq.log_likelihood(trials.assign(stimulus=np.arange(2 * n) // 2), "q+repeat", P | {"repeat": 1})
+    ).all()
 
 
 @given(st.integers(0, 10_000), st.integers(2, 30))
 def test_values_run_on_through_any_number_of_levels(seed, n_levels):
     trials = reference.ragged_trials(seed, [60]).assign(trial=range(60))
     trials["level"] = np.random.default_rng(seed).permutation(60) % n_levels
-    values = pd.DataFrame({"alpha": np.linspace(0.1, 0.9, n_levels), "temperature": 0.5}, pd.MultiIndex.from_product([["p0"], range(n_levels)]))
-    wanted = reference.log_likelihood(trials.to_dict("records"), "q", lambda row: dict(values.loc["p0", row["level"]]))
+    values = pd.DataFrame(
+        {"alpha": np.linspace(0.1, 0.9, n_levels), "temperature": 0.5},
+        pd.MultiIndex.from_product([["p0"], range(n_levels)]),
+    )
+    wanted = reference.log_likelihood(
+        trials.to_dict("records"), "q", lambda row: dict(values.loc["p0", row["level"]])
+    )
     assert hq.log_likelihood(trials, "q", values, within="level").sum() == pytest.approx(wanted, rel=1e-10)
 
 

@@ -20,7 +20,10 @@ from hierq.likelihood.scan import scan
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.DataWarning")
 PAIRS = "pairs among 6"
 CASES = [
-    *((name, 2) for name in ("confirmation", "two_step", "q+sensitivity+bias+pavlovian+lapse", "gain_loss+fictive")),
+    *(
+        (name, 2)
+        for name in ("confirmation", "two_step", "q+sensitivity+bias+pavlovian+lapse", "gain_loss+fictive")
+    ),
     *((name, 2) for name in ("q+relative+forgone", "gain_loss+diffusion", "q+diffusion+start_point+lapse")),
     *((name, 3) for name in ("pearce_hall", "ewa", "kalman", "working_memory", "q+fictive+repeat+relative")),
     *((name, 6) for name in ("pvl_delta", "vpp", "orl", "gain_loss+trace+lapse+forgetting+bias+pavlovian")),
@@ -39,8 +42,12 @@ def posed(name, size, seed=1):
     raw, reading = plain.ragged_trials(seed, 6 if size == PAIRS else size, recurring=size == PAIRS)
     learner, rng = hq.learner(name, toward="A"), np.random.default_rng(seed)
     if name == "two_step":
-        raw = raw.assign(second_state=rng.choice(["X", "Y"], len(raw)), second_choice=rng.choice([1, 2], len(raw)))
-    x = np.array([p.natural(p.prior("mean").location + 0.7 * rng.normal(size=4)) for p in learner.parameters.values()]).T
+        raw = raw.assign(
+            second_state=rng.choice(["X", "Y"], len(raw)), second_choice=rng.choice([1, 2], len(raw))
+        )
+    x = np.array(
+        [p.natural(p.prior("mean").location + 0.7 * rng.normal(size=4)) for p in learner.parameters.values()]
+    ).T
 
     def reference(rows, v):
         return plain.log_likelihood(rows, name, v, reading.get("options"))
@@ -62,7 +69,9 @@ def check_kernels(learner, trials, x, values, gradients):
     found = likelihood(learner, lanes, linked=False).by_unit(x)
     close(found[0], values)
     close(found[1], gradients)
-    close(hq.log_likelihood(trials, learner, pd.DataFrame(x, lanes.subjects, list(learner.parameters))), values)
+    close(
+        hq.log_likelihood(trials, learner, pd.DataFrame(x, lanes.subjects, list(learner.parameters))), values
+    )
     points = PointLikelihood(learner, lanes)
     close([points.of_subject(i, row[:, None])[0] for i, row in enumerate(x)], values)
 
@@ -83,7 +92,15 @@ def test_the_kernels_match_plain_python(name, size):
 
 def test_no_learner_or_part_lacks_a_reference():
     # The papers' learners and the oldest parts are in test_likelihood.py.
-    elsewhere = {"r0", "r0_inverse", "r0_split", "r0_perseveration", "pst_gainloss_Q", "initial_q", "outcome_rates"}
+    elsewhere = {
+        "r0",
+        "r0_inverse",
+        "r0_split",
+        "r0_perseveration",
+        "pst_gainloss_Q",
+        "initial_q",
+        "outcome_rates",
+    }
     assert {word for name, _ in CASES for word in name.split("+")} | elsewhere == {*LEARNERS, *PARTS}
 
 
@@ -108,7 +125,9 @@ def plain_staked(rows, v):
     return total
 
 
-STAKES = hq.Learner("stakes", {"rate": (0, 1), "beta": (0, None)}, {"q": hq.State(0.5, per_option=True)}, staked)
+STAKES = hq.Learner(
+    "stakes", {"rate": (0, 1), "beta": (0, None)}, {"q": hq.State(0.5, per_option=True)}, staked
+)
 
 
 @pytest.mark.parametrize("mode", ["JAX", pytest.param("NUMBA", marks=pytest.mark.slow)])
@@ -122,7 +141,9 @@ def test_a_step_reads_the_stakes(cases, mode):
 
 def test_a_parameter_that_varies_by_trial_is_shifted_on_its_link_scale():
     raw, reading = plain.ragged_trials(3, 3)
-    learner = hq.learner("q", priors={"alpha": {"link": "logit"}}).varying("alpha", "set_size", "slope", hq.Parameter())
+    learner = hq.learner("q", priors={"alpha": {"link": "logit"}}).varying(
+        "alpha", "set_size", "slope", hq.Parameter()
+    )
 
     def reference(rows, v):
         q, total = {}, 0
@@ -135,8 +156,15 @@ def test_a_parameter_that_varies_by_trial_is_shifted_on_its_link_scale():
 
     x, trials = np.random.default_rng(0).uniform(0.1, 0.6, (4, 3)), hq.read_trials(raw, **reading)
     values, gradients = expected(reference, raw, learner, x)
-    close(hq.log_likelihood(trials, learner, pd.DataFrame(x, raw["subject"].unique(), list(learner.parameters))), values)
-    linked = np.column_stack([p.linked(column) for p, column in zip(learner.parameters.values(), x.T, strict=True)])
+    close(
+        hq.log_likelihood(
+            trials, learner, pd.DataFrame(x, raw["subject"].unique(), list(learner.parameters))
+        ),
+        values,
+    )
+    linked = np.column_stack(
+        [p.linked(column) for p, column in zip(learner.parameters.values(), x.T, strict=True)]
+    )
     slopes = np.column_stack([x[:, 0] * (1 - x[:, 0]), x[:, 1], np.ones(4)])
     close(likelihood(learner, encode(trials, learner))(linked)[1], gradients * slopes)
 

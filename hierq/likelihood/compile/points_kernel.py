@@ -11,7 +11,18 @@ import numpy as np
 from llvmlite import ir
 
 from hierq.learners import Learner
-from hierq.learners.program import FUNCTIONS, Node, as_node, degree, following, frontier, ordered, substitute, switch, symbol
+from hierq.learners.program import (
+    FUNCTIONS,
+    Node,
+    as_node,
+    degree,
+    following,
+    frontier,
+    ordered,
+    substitute,
+    switch,
+    symbol,
+)
 from hierq.likelihood.compile.printer import (
     DIVISORS_PER_LOG,
     DOUBLE,
@@ -113,13 +124,20 @@ def _in_runs(inner: np.ndarray, degree: int | None) -> tuple[np.ndarray, np.ndar
     order = np.lexsort((power * degree, mantissa))
     mantissa, power = mantissa[order], power[order]
     # Each square doubles the rounding error, so every eighth power starts afresh.
-    return order, np.append(False, (np.diff(mantissa) == 0) & (np.diff(power) * degree == 1) & (power[1:] % 8 != 1))
+    return order, np.append(
+        False, (np.diff(mantissa) == 0) & (np.diff(power) * degree == 1) & (power[1:] % 8 != 1)
+    )
 
 
 def _write(step: Unrolled, names: list[str], crossed: list[Node], taped: list[Node], width: int) -> Printer:
     f = Printer([INTEGER, *[DOUBLE] * 5], width)
     layout, trials, outer, inner, odds_tape, out = f.arguments
-    total, product, odds, fields = symbol("total"), symbol("product"), symbol("odds"), list(map(symbol, names))
+    total, product, odds, fields = (
+        symbol("total"),
+        symbol("product"),
+        symbol("odds"),
+        list(map(symbol, names)),
+    )
     tape, own = odds_tape + DIVISORS_PER_LOG * width, [p for p in step.parameters if p not in crossed]
     with f.loop(layout[0]) as block:
         known = {p: f.load(outer + (layout[0] * i + block) * width) for i, p in enumerate(own)}
@@ -148,6 +166,11 @@ def _write(step: Unrolled, names: list[str], crossed: list[Node], taped: list[No
                         f.store(odds_tape + t * width, *f.evaluate([step.score[1] - 1], now))
                         f.assign(sums, {total: total + step.score[0], product: product * step.score[1]}, now)
                 target = out + ((stretch[2] * layout[1] + k) * layout[0] + block) * width
-                f.store(target, f.builder.fadd(f.load(target), *f.evaluate([total - FUNCTIONS.log(product)], f.read(sums))))
+                f.store(
+                    target,
+                    f.builder.fadd(
+                        f.load(target), *f.evaluate([total - FUNCTIONS.log(product)], f.read(sums))
+                    ),
+                )
     f.builder.ret(DOUBLE(0))
     return f
