@@ -30,6 +30,8 @@ from .likelihood.observing import Likelihood as Likelihood
 from .likelihood.simulation import simulate as simulate
 from .mle.grid import GridFit as GridFit
 from .mle.grid import fit_grid as fit_grid
+from .mle.optimum import MleFit as MleFit
+from .mle.optimum import fit_mle as fit_mle
 from .results.fit import Fit as Fit
 from .results.fit import load as load
 from .results.fitting import fit as fit

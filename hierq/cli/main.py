@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hierq._version import __version__
-from hierq.cli import comparing, exporting, fitting, reading, reporting, studies
+from hierq.cli import comparing, exporting, fitting, mle, reading, reporting, studies
 from hierq.errors import InputError
 
 
@@ -33,7 +33,7 @@ def main() -> None:
     """Fit gain-loss Q-learning models to trial-by-trial choices."""
 
 
-for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, comparing.compare):
+for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, mle.mle, comparing.compare):
     main.add_command(command)
 for command in (studies.simulate, studies.recover, studies.power, reporting.report, exporting.regressors):
     main.add_command(command)

@@ -39,9 +39,16 @@ def _common_kind(fits: dict[Any, Any], kind: str | None) -> str:
 
 
 def require_same_data(fits: Mapping[Any, Any]) -> None:
-    """Refuse fits that do not predict the same choices."""
+    """Refuse fits that do not predict the same responses."""
     first, *others = fits
     different = [name for name in others if fits[name].fingerprint != fits[first].fingerprint]
+    predicted = {name: fit.lanes.response.predicts for name, fit in fits.items() if hasattr(fit, "lanes")}
+    if unlike := [name for name in different if predicted.get(name) != predicted.get(first)]:
+        raise InputError(
+            f"{first!r} predicts {predicted[first]}, and {unlike[0]!r} predicts {predicted[unlike[0]]}. Their "
+            "likelihoods are of different things, so neither can be called better. Compare like with like: for "
+            "times, add '+diffusion' to every learner or to none."
+        )
     if different:
         raise InputError(
             f"{listing(different)} and {first!r} were fitted to different data or windows of trials. "

@@ -1,4 +1,4 @@
-"""The papers' grid estimates beside the posterior."""
+"""Maximum likelihood estimates beside the posterior."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from hierq.behaviour.stats import two_sample_t
 from hierq.display import Result
 from hierq.errors import ConvergenceWarning, InputError
 from hierq.likelihood import stepper
+from hierq.mle.estimates import Estimates
 from hierq.mle.grid import GridFit
 from hierq.results.fit import Fit
 
@@ -39,14 +40,14 @@ class Parity(Result):
 
     def _sections(self) -> list[str | pd.DataFrame]:
         return [
-            "Grid beside posterior",
+            "Maximum likelihood beside the posterior",
             self.parameters,
             *([self.tests] if len(self.tests) else []),
             *self.notes,
         ]
 
 
-def require_same_model(fit: Fit, grid: GridFit) -> None:
+def require_same_model(fit: Fit, grid: Estimates) -> None:
     """Refuse a grid whose likelihood is not the fit's."""
     if (fit.learner.name, fit.learner.fixed) != (grid.learner.name, grid.learner.fixed):
         raise InputError(
@@ -69,15 +70,15 @@ def require_same_model(fit: Fit, grid: GridFit) -> None:
         )
 
 
-def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
-    """Set a hierarchical fit beside the grid fit of the same learner and trials.
+def parity(fit: Fit, grid: Estimates, prob: float = 0.95) -> Parity:
+    """Set a hierarchical fit beside the maximum likelihood fit of the same learner and trials.
 
     Parameters
     ----------
     fit : Fit
         From `fit`.
-    grid : GridFit
-        From `fit_grid`.
+    grid : GridFit or MleFit
+        From `fit_grid` or `fit_mle`. The tables call its estimates ``grid`` in either case.
     prob : float
         The mass of the posterior intervals.
 
@@ -85,8 +86,10 @@ def parity(fit: Fit, grid: GridFit, prob: float = 0.95) -> Parity:
     -------
     Parity
     """
-    if not (isinstance(fit, Fit) and isinstance(grid, GridFit)):
-        raise InputError("parity takes a hierarchical fit and then a grid fit: parity(fit, grid).")
+    if not (isinstance(fit, Fit) and isinstance(grid, Estimates)):
+        raise InputError(
+            "parity takes a hierarchical fit and then one of fit_grid or fit_mle: parity(fit, grid)."
+        )
     require_same_model(fit, grid)
     lanes, names = fit.lanes, list(fit.learner.parameters)
     design, posterior = fit.problem.design, fit.subjects(prob)
@@ -168,15 +171,16 @@ def _tests(fit: Fit, parts: dict[str, pd.DataFrame], prob: float) -> pd.DataFram
     return pd.concat([contrasts[["parameter", "a", "b"]], classical, bayesian], axis=1)
 
 
-def _notes(fit: Fit, grid: GridFit, parts: dict[str, pd.DataFrame]) -> list[str]:
+def _notes(fit: Fit, grid: Estimates, parts: dict[str, pd.DataFrame]) -> list[str]:
     n, estimates = len(grid.estimates), grid.estimates
     notes = [
-        "Posterior means are pulled toward the group, so they vary less than grid estimates, and each "
-        "subject's likelihood is usually a little lower at them. It can be higher, since they are not "
-        "confined to the grid."
+        f"Posterior means are pulled toward the group, so they vary less than {grid.method} estimates, and each "
+        "subject's likelihood is usually a little lower at them."
+        + " It can be higher, since they are not confined to the grid."
+        * isinstance(grid, GridFit)
     ]
-    for name, part in parts.items():
-        cap = grid.grid[name][-1]
+    for name, values in grid.grid.items() if isinstance(grid, GridFit) else ():
+        cap, part = values[-1], parts[name]
         if cap < fit.learner.parameters[name].upper and (part[["grid", "posterior"]] >= cap).any(axis=None):
             notes.append(
                 f"The grid caps {name} at {cap:g} and the posterior does not: {(part['grid'] == cap).sum()} grid "
@@ -184,10 +188,10 @@ def _notes(fit: Fit, grid: GridFit, parts: dict[str, pd.DataFrame]) -> list[str]
             )
     if tied := (estimates["n_ties"] > 1).sum():
         notes.append(
-            f"{tied} of {n} grid fits have tied minima, so a rule rather than the data chose among them."
+            f"{tied} of {n} {grid.method} fits have tied minima, so a rule rather than the data chose among them."
         )
     if bounded := (estimates["on_bound"] != "").sum():
         notes.append(
-            f"{bounded} of {n} grid fits have an estimate on a bound, which a posterior mean never reaches."
+            f"{bounded} of {n} {grid.method} fits have an estimate on a bound, which a posterior mean never reaches."
         )
     return notes

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from hierq.comparison.parity import require_same_model
 from hierq.comparison.predictive_density import PARETO_K_LIMIT, elpd
 from hierq.comparison.selection import bms
 from hierq.errors import ConvergenceWarning, InputError, listing, load_hint
-from hierq.mle.grid import GridFit, search_grid
+from hierq.mle.estimates import Estimates
+from hierq.mle.grid import search_grid
+from hierq.mle.optimum import optimise
 from hierq.results.fit import Fit
 
 LEAST_LEAD, LEAST_STANDARD_ERRORS = 4, 2
+# The papers' grid was made for these.
+_ON_THE_GRID = {"q", "gain_loss", "r0", "r0_inverse", "r0_split", "r0_perseveration"}
 
 
 def _standard_error(terms: Any) -> Any:
@@ -157,8 +162,8 @@ def methods_sentences(table: pd.DataFrame) -> str:
 
 
 def criteria(
-    fits: Mapping[str, Fit],
-    grids: Mapping[str, GridFit] | None = None,
+    fits: Mapping[str, Any],
+    grids: Mapping[str, Estimates] | None = None,
     *,
     unit: str = "subject",
     cores: int | None = None,
@@ -169,10 +174,10 @@ def criteria(
     Parameters
     ----------
     fits : mapping of str to Fit
-        Two or more fits of the same trials.
-    grids : mapping of str to GridFit, optional
-        The source of AIC and BIC, under the same names. By default each learner's default grid is fitted; if
-        one is too large, those rows are empty and say why.
+        Two or more fits of the same trials. Results of `fit_grid` or `fit_mle` give AIC and BIC alone.
+    grids : mapping of str to GridFit or MleFit, optional
+        The source of AIC and BIC, under the same names. By default `fit_grid` if all the learners are the
+        papers', and otherwise `fit_mle`.
     unit, cores, progressbar
         As in `compare`.
 
@@ -182,7 +187,11 @@ def criteria(
         A row per criterion and a column per model, then ``scale`` and ``clear_winner`` (a name or "none").
         AIC and BIC are summed over subjects, and their winners are judged on -AIC / 2 and -BIC / 2.
     """
-    _require_fits(fits, Fit, "hierq.fit")
+    hierarchical = not (
+        isinstance(fits, Mapping) and all(isinstance(fit, Estimates) for fit in fits.values())
+    )
+    if hierarchical or grids is not None:
+        _require_fits(fits, Fit, "hierq.fit")
     if len(fits) < 2 or {"scale", "clear_winner"} & set(fits):
         raise InputError("Give two or more fits, named anything but 'scale' and 'clear_winner'.")
     rows = {}
@@ -206,7 +215,7 @@ def criteria(
             found.clear_winner or "none",
         )
 
-    for criterion in ("loo", "waic"):
+    for criterion in ("loo", "waic") if hierarchical else ():
         table = compare(fits, criterion, unit, cores=cores, progressbar=progressbar)
         scale = "elpd, higher is better" + ("" if table["converged"].all() else "; NOT CONVERGED")
         add(
@@ -215,28 +224,31 @@ def criteria(
             "; ".join([scale, *doubts(table["doubt"])]),
             winner_of(table),
         )
-    if unit == "subject":
+    if hierarchical and unit == "subject":
         add_selection("protected exceedance (LOO)", fits)
 
     if grids is None:
-        try:
-            grids = {
-                n: search_grid(f.learner, f.lanes, cores=cores, progressbar=progressbar)
-                for n, f in fits.items()
-            }
-        except InputError as error:
-            for name in ("AIC", "BIC"):
-                add(name, {}, f"not computed; pass grids=. {error}", "none")
-    if grids is not None:
-        _require_fits(grids, GridFit, "hierq.fit_grid")
-        if set(grids) != set(fits):
-            raise InputError(f"grids needs a grid fit under each of the names {listing(fits)}.")
-        for name, fit in fits.items():
-            require_same_model(fit, grids[name])
-        for kind in ("aic", "bic"):
-            table = _ranking(
-                pd.DataFrame({name: g.log_evidence(kind).rename(str) for name, g in grids.items()})
-            )
-            add(kind.upper(), -2 * table["elpd"], "deviance on the grid, lower is better", winner_of(table))
-        add_selection("protected exceedance (BIC)", grids)
+        grids = _maximised(fits, cores, progressbar) if hierarchical else fits
+    _require_fits(grids, Estimates, "hierq.fit_grid or hierq.fit_mle")
+    if set(grids) != set(fits):
+        raise InputError(f"grids needs a result under each of the names {listing(fits)}.")
+    require_same_data(grids)
+    for name, fit in fits.items():
+        require_same_model(fit, grids[name])
+    where = " or ".join(
+        sorted({"on the grid" if g.method == "grid" else "at the optimum" for g in grids.values()})
+    )
+    for kind in ("aic", "bic"):
+        table = _ranking(pd.DataFrame({name: g.log_evidence(kind).rename(str) for name, g in grids.items()}))
+        add(kind.upper(), -2 * table["elpd"], f"deviance {where}, lower is better", winner_of(table))
+    add_selection("protected exceedance (BIC)", grids)
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("criterion")
+
+
+def _maximised(fits: Mapping[str, Fit], cores: int | None, progressbar: bool) -> dict[str, Estimates]:
+    """Every learner's maximum likelihood, all found the same way."""
+    options: dict[str, Any] = {"cores": cores, "progressbar": progressbar}
+    if all(fit.learner.name in _ON_THE_GRID and not fit.learner.slopes for fit in fits.values()):
+        with suppress(InputError):  # a grid that is too large, or outside changed bounds
+            return {name: search_grid(fit.learner, fit.lanes, **options) for name, fit in fits.items()}
+    return {name: optimise(fit.learner, fit.lanes, **options) for name, fit in fits.items()}

@@ -102,12 +102,12 @@ def bms(log_evidence: Any, *, groups: Any = None, evidence: str | None = None) -
     Parameters
     ----------
     log_evidence : DataFrame, array or mapping
-        Log evidence as subjects x models, higher being better; or a mapping from names to grid or
-        hierarchical fits of the same trials.
+        Log evidence as subjects x models, higher being better; or a mapping from names to results of
+        `fit_grid`, `fit_mle` or `fit`, of the same trials.
     groups : Series or str, optional
         Each subject's group, or with fits a column of their trials. Adds the between-group test.
     evidence : {"bic", "aic", "grid", "loo"}, optional
-        With fits, which evidence to use. By default "bic" for grid fits and "loo" for hierarchical ones.
+        With fits, which evidence to use. By default "loo" for hierarchical fits and "bic" for the others.
 
     Returns
     -------

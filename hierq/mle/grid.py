@@ -8,20 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.display import Result
 from hierq.errors import InputError, require_known
-from hierq.learners import Learner, get_learner
-from hierq.likelihood.fields import require_no_feedback
-from hierq.likelihood.lanes import Lanes, Window, encode
+from hierq.learners import Learner
+from hierq.likelihood.lanes import Lanes, Window
+from hierq.mle.estimates import Estimates, prepare, with_measures
 from hierq.mle.search import MAX_TABLE, Search
 from hierq.parallel import each
-from hierq.trials import as_trials
-from hierq.trials.declared import declared
-from hierq.trials.headers import column_names
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GridFit(Result):
+class GridFit(Estimates):
     """The result of `fit_grid`.
 
     Attributes
@@ -34,42 +30,20 @@ class GridFit(Result):
         The learner.
     """
 
-    estimates: pd.DataFrame
-    learner: Learner
     search: Search
     evidence_kinds = ("bic", "aic", "grid")
-
-    @property
-    def lanes(self) -> Lanes:
-        """The trials as the likelihood saw them."""
-        return self.search.lanes
-
-    @property
-    def trials(self) -> pd.DataFrame:
-        """A copy of the validated trials."""
-        return self.lanes.table.copy()
-
-    @property
-    def fingerprint(self) -> str:
-        """Equal for fits of the same choices."""
-        return self.lanes.fingerprint
+    method = "grid"
 
     @property
     def grid(self) -> dict[str, np.ndarray]:
         """The values tried for each parameter."""
         return dict(self.search.axes)
 
-    def log_evidence(self, kind: str = "bic") -> pd.Series:
-        """Each subject's log evidence, higher being better: -BIC / 2, -AIC / 2, or the ``"grid"`` average."""
-        require_known(kind, self.evidence_kinds, "evidence")
-        values = self.estimates["log_evidence"] if kind == "grid" else -self.estimates[kind] / 2
-        return values.groupby(self.lanes.subject_of_unit).sum().set_axis(self.lanes.subjects)
-
     def values(self, draws: int | None = None) -> np.ndarray:
         """(draw, subject, parameter): the estimates alone, or `draws` grid points drawn by their likelihood."""
         names = list(self.learner.parameters)
         if draws is None:
-            return self.estimates[names].to_numpy(float)[None]
+            return super().values()
 
         def sample(unit: int) -> np.ndarray:
             rng = np.random.default_rng(zlib.crc32(str(self.lanes.units[unit]).encode()))
@@ -89,28 +63,6 @@ class GridFit(Result):
         if x == y:
             raise InputError("A surface needs two different parameters.")
         return pd.DataFrame(surface.over([y, x]), *(pd.Index(self.grid[name], name=name) for name in (y, x)))
-
-    def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """The mean, sd, standard error and count of each estimate and measure of fit, within levels of `by`."""
-        columns = [*self.learner.parameters, "nll", "p_choice", "aic", "bic"]
-        keys = [self.lanes.unit_values(column) for column in column_names(by, "by")]
-        grouped = (
-            self.estimates[columns]
-            .where(self.estimates["n_trials"] > 0)
-            .groupby(keys or pd.Series("all", self.estimates.index, name="group"), dropna=False)
-        )
-        parts = {
-            column: grouped[column].agg(mean="mean", sd="std", sem="sem", n="count") for column in columns
-        }
-        return pd.concat(parts, names=["quantity"])
-
-    def _sections(self) -> list[str | pd.DataFrame]:
-        ties, bounds = (self.estimates["n_ties"] > 1).sum(), (self.estimates["on_bound"] != "").sum()
-        return [
-            f"{self.learner.name} on a grid: {len(self.lanes.subjects)} subjects, outcome scale "
-            f"{self.lanes.scale:g}; {ties} fits with tied minima, {bounds} with an estimate on a bound",
-            self.estimates,
-        ]
 
 
 def fit_grid(
@@ -141,7 +93,8 @@ def fit_grid(
     refine : bool
         Go on from the best grid point with Nelder-Mead, inside the grid's range.
     fixed, within, window, carry_over, outcome_scale
-        As in `fit`. Each within-subject level is fitted on its own.
+        As in `fit`. Each within-subject level is fitted on its own. Where values carry over, the earlier
+        levels' trials teach it under its own parameters, as those before a window do.
     cores : int, optional
         By default all.
     progressbar : bool
@@ -157,10 +110,7 @@ def fit_grid(
     >>> hq.fit_grid(hq.datasets.ptsd(), "q").estimates.shape
     (87, 11)
     """
-    model = get_learner(learner, fixed=fixed)
-    table = as_trials(trials, within=column_names(within, "within"), outcome_scale=outcome_scale)
-    require_no_feedback(table, model)
-    lanes = encode(table, model, within=declared(table).within, window=window, carry_over=carry_over)
+    model, lanes = prepare(trials, learner, fixed, within, window, carry_over, outcome_scale)
     return search_grid(model, lanes, grid, refine=refine, cores=cores, progressbar=progressbar)
 
 
@@ -174,12 +124,7 @@ def search_grid(
     progressbar: bool = False,
 ) -> GridFit:
     """`fit_grid` on trials that are already encoded."""
-    if lanes.slots.shape[1] > 1:
-        raise InputError(
-            "The grid fits each within-subject level on its own, so Q cannot carry over between them. "
-            "Use window= with carry_over=True instead."
-        )
-    search = Search(learner, lanes, _axes(learner, grid or {}))
+    search = Search(learner, lanes.apart(), _axes(learner, grid or {}))
 
     def estimate(unit: int) -> dict[str, Any]:
         surface = search.surface(unit)
@@ -199,14 +144,7 @@ def search_grid(
     rows = pd.DataFrame(
         each(estimate, len(lanes.units), cores, "Searching the grid", progressbar), lanes.units
     )
-    n, k, nll = pd.Series(lanes.n_trials, lanes.units), rows["n_parameters"], rows["nll"]
-    answered = n.where(n > 0)
-    measures = {"nll": nll, "p_choice": np.exp(-nll / answered), "aic": 2 * nll + 2 * k}
-    measures |= {"bic": 2 * nll + k * np.log(answered).fillna(0), "n_trials": n}
-    estimates = rows.reindex(columns=list(learner.parameters)).assign(**learner.fixed, **measures)
-    return GridFit(
-        estimates.join(rows[["n_parameters", "n_ties", "on_bound", "log_evidence"]]), learner, search
-    )
+    return GridFit(with_measures(rows, learner, lanes), learner, lanes, search)
 
 
 def _axes(learner: Learner, grid: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -218,7 +156,7 @@ def _axes(learner: Learner, grid: Mapping[str, Any]) -> dict[str, np.ndarray]:
         values = [values] if np.isscalar(values) else values
         if not 1 <= len(values) <= MAX_TABLE:
             raise InputError(
-                f"The grid has {len(values):,} values of {name}. Give 1 to {MAX_TABLE:,} in grid=."
+                f"The grid has {len(values):,} values of {name}. Give 1 to {MAX_TABLE:,} in grid=, or use fit_mle."
             )
         # np.arange(-1, 1.1, 0.1) misses 0 and 1 by a rounding error.
         values = np.round(values, 12) + 0.0 if np.asarray(values).dtype.kind == "f" else values
