@@ -11,7 +11,9 @@ from hierq.learners.graph import StepGraph, elements
 from hierq.learners.program import inputs_of
 from hierq.likelihood import stepper
 from hierq.likelihood.lanes import Lanes
+from hierq.mle.estimates import Estimates
 from hierq.mle.grid import GridFit
+from hierq.mle.optimum import MleFit
 from hierq.results.fit import Fit
 from hierq.results.marginals import interval
 from hierq.trials.declared import PREFIX, is_test
@@ -22,14 +24,15 @@ MOST_LABELS = 32
 _SUFFIXES = ("", "_sd", "_low", "_high")
 
 
-def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> pd.DataFrame:
+def regressors(fit: Fit | Estimates, *, draws: int = 500, prob: float = 0.95) -> pd.DataFrame:
     """Q values, prediction errors and choice probabilities on every trial, with their uncertainty.
 
     Parameters
     ----------
-    fit : Fit or GridFit
+    fit : Fit, GridFit or MleFit
         For a hierarchical fit, values are posterior means. For a grid fit they are at each subject's
-        estimates, and the uncertainty comes from grid points drawn in proportion to their likelihood.
+        estimates, and the uncertainty comes from grid points drawn in proportion to their likelihood. For
+        `fit_mle` they are at the estimates, with no uncertainty.
     draws : int
         How many draws to use.
     prob : float
@@ -51,13 +54,13 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
         what depends on the outcome on test trials too, and everything outside a window. A column of yours
         with one of these names gets the suffix ``_given``.
     """
-    require_result(fit, Fit, GridFit)
+    require_result(fit, Fit, GridFit, MleFit)
     lanes, graph = fit.lanes, fit.learner.graph(fit.lanes.n_options)
     values, n_points = fit.values(whole_number(draws, "draws", 2)), 0
     if isinstance(fit, Fit):
         fit.warn_unless_converged()
     else:
-        values, n_points = np.concatenate([fit.values(), values]), 1
+        values, n_points = np.concatenate([fit.values(), values][: 1 + isinstance(fit, GridFit)]), 1
     # For each quantity, (suffix, trial).
     found: dict[str, np.ndarray] = {}
     for keep in stepper.lane_batches(len(graph.reported) * len(values), lanes):
@@ -65,11 +68,11 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
             fit.learner, lanes, values, [n for n in graph.reported if n != "logit"], keep=keep
         )
         for name, sample, known in _quantities(graph, lanes, keep, recorded):
-            spread = sample[n_points:]
-            centre = sample[0] if n_points else sample.mean(axis=0)
-            summaries = np.stack([centre, spread.std(axis=0, ddof=1), *interval(spread[None], prob)])
+            summaries = [sample[0] if n_points else sample.mean(axis=0)]
+            if len(spread := sample[n_points:]):
+                summaries += [spread.std(axis=0, ddof=1), *interval(spread[None], prob)]
             if name not in found:
-                found[name] = np.full((len(_SUFFIXES), len(lanes.rows)), np.nan)
+                found[name] = np.full((len(summaries), len(lanes.rows)), np.nan)
             found[name][:, keep] = np.where(known & lanes.in_window[keep], summaries, np.nan)
 
     def by_row(values: np.ndarray) -> np.ndarray:
@@ -78,8 +81,8 @@ def regressors(fit: Fit | GridFit, *, draws: int = 500, prob: float = 0.95) -> p
         return whole
 
     columns = dict(zip(elements("option", (lanes.n_options,)), lanes.options.T, strict=True))
-    for name, summaries in _by_label(found, lanes).items():
-        columns |= {name + suffix: summary for suffix, summary in zip(_SUFFIXES, summaries, strict=True)}
+    for name, rows in _by_label(found, lanes).items():
+        columns |= {name + suffix: row for suffix, row in zip(_SUFFIXES, rows, strict=False)}
     own = lanes.table[[name for name in lanes.table if not str(name).startswith(PREFIX)]]
     added = pd.DataFrame({name: by_row(column) for name, column in columns.items()}, own.index)
     return pd.concat([own.rename(columns={name: f"{name}_given" for name in columns}), added], axis=1)

@@ -1,4 +1,4 @@
-"""Plots of subjects' estimates, from hierarchical or grid fits."""
+"""Plots of subjects' estimates, from hierarchical or maximum likelihood fits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,7 @@ import pandas as pd
 from hierq.behaviour import percent_optimal
 from hierq.behaviour.tables import Columns, names
 from hierq.errors import InputError, require_known
+from hierq.mle.estimates import Estimates
 from hierq.mle.grid import GridFit
 from hierq.plots import marks
 from hierq.plots.posterior import informed_groups
@@ -36,7 +37,7 @@ _R0 = ["r0_reward", "r0_punish"]
 
 @styled
 def subjects(
-    fit: Fit | GridFit,
+    fit: Fit | Estimates,
     parameters: Columns = None,
     *,
     by: Columns = None,
@@ -47,8 +48,8 @@ def subjects(
 
     Parameters
     ----------
-    fit : Fit or GridFit
-        A grid fit has no intervals.
+    fit : Fit, GridFit or MleFit
+        Only a hierarchical fit has intervals.
     parameters : str or list of str, optional
         By default all. Within a group, subjects are in order of the first.
     by : str or list of str, optional
@@ -98,7 +99,7 @@ def subjects(
     return finish(figure, words, fit, key=styles)
 
 
-def _both_r0(fit: Fit | GridFit) -> tuple[np.ndarray, np.ndarray]:
+def _both_r0(fit: Fit | Estimates) -> tuple[np.ndarray, np.ndarray]:
     table = subject_estimates(fit)
     if not set(_R0) <= set(fit.learner.parameters):
         raise InputError("This plot needs r0_reward and r0_punish as free parameters. Fit 'r0_split'.")
@@ -106,12 +107,12 @@ def _both_r0(fit: Fit | GridFit) -> tuple[np.ndarray, np.ndarray]:
 
 
 @styled
-def r0(fit: Fit | GridFit, *, by: Columns = None, prob: float = 0.95, colours: Colours = None) -> Figure:
+def r0(fit: Fit | Estimates, *, by: Columns = None, prob: float = 0.95, colours: Colours = None) -> Figure:
     """Plot the value of no feedback on reward trials against its value on punishment trials.
 
     Parameters
     ----------
-    fit : Fit or GridFit
+    fit : Fit, GridFit or MleFit
         A fit of ``r0_split``. A pooled fit also shows its groups' medians, unless `by` is given.
     by, prob, colours
         As in `subjects`.
@@ -145,12 +146,12 @@ def r0(fit: Fit | GridFit, *, by: Columns = None, prob: float = 0.95, colours: C
 
 
 @styled
-def r0_bias(fit: Fit | GridFit, *, by: Columns = None, colours: Colours = None) -> Figure:
+def r0_bias(fit: Fit | Estimates, *, by: Columns = None, colours: Colours = None) -> Figure:
     """Plot each subject's ``r0_reward`` less ``r0_punish``, as ordered bars.
 
     Parameters
     ----------
-    fit : Fit or GridFit
+    fit : Fit, GridFit or MleFit
         A fit of ``r0_split``.
     by, colours
         As in `subjects`.
@@ -167,19 +168,19 @@ def r0_bias(fit: Fit | GridFit, *, by: Columns = None, colours: Colours = None) 
 
 @styled
 def estimates(
-    grids: GridFit | Mapping[str, GridFit],
+    grids: Estimates | Mapping[str, Estimates],
     columns: Columns = None,
     *,
     by: Columns = None,
     colours: Colours = None,
 ) -> Figure:
-    """Plot the mean and standard error of grid estimates, or of measures of fit, as the papers do.
+    """Plot the mean and standard error of subjects' own estimates, or of measures of fit, as the papers do.
 
     Posterior means are shrunken, so their standard errors would mislead: see `groups` for those fits.
 
     Parameters
     ----------
-    grids : GridFit or mapping of str to GridFit
+    grids : GridFit, MleFit, or a mapping of them
         One fit, or several by name, such as rival learners or windows of trials.
     columns : str or list of str, optional
         Parameters, ``nll``, ``p_choice``, ``aic`` or ``bic``. By default every parameter.
@@ -195,7 +196,7 @@ def estimates(
     free: dict[str, Any] = {}
     order: dict[str, Any] = {}
     for place, fit in enumerate(fits.values()):
-        require(fit, GridFit)
+        require(fit, Estimates)
         groups = unit_groups(fit, by)
         own = subject_estimates(fit)[[*fit.learner.parameters, *_MEASURES]]
         parts.append(own.assign(_place=place, _group=np.asarray(groups)))
@@ -214,13 +215,13 @@ def estimates(
         marks.guide(ax, y=0.5 if name == "p_choice" else 0 if name in free and free[name].lower < 0 else None)
         ax.set_title(text(name))
         missing += table[name].isna().tolist()
-    words = f"Means and standard errors over subjects' grid fits (dots).{left_out(missing)}"
+    words = f"Means and standard errors over subjects' own fits (dots).{left_out(missing)}"
     return finish(figure, words, *fits.values(), key=styles)
 
 
 @styled
 def performance(
-    fit: Fit | GridFit,
+    fit: Fit | Estimates,
     parameter: str,
     trial_type: str | None = None,
     *,
@@ -232,7 +233,7 @@ def performance(
 
     Parameters
     ----------
-    fit : Fit or GridFit
+    fit : Fit, GridFit or MleFit
         The fit.
     parameter : str
         The parameter along the x axis.

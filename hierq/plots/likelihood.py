@@ -7,6 +7,7 @@ import numpy as np
 from hierq.behaviour.tables import Columns
 from hierq.comparison.parity import parity as compare_estimates
 from hierq.errors import InputError, require_known
+from hierq.mle.estimates import Estimates
 from hierq.mle.grid import GridFit
 from hierq.plots import marks
 from hierq.plots.sources import Colours, chosen, finish, left_out, require, styles_of, unit_groups
@@ -19,8 +20,8 @@ _DEEPEST = 10
 
 
 @styled
-def parity(fit: Fit, grid: GridFit, parameters: Columns = None, *, colours: Colours = None) -> Figure:
-    """Plot each subject's posterior mean against their grid estimate.
+def parity(fit: Fit, grid: Estimates, parameters: Columns = None, *, colours: Colours = None) -> Figure:
+    """Plot each subject's posterior mean against their grid or maximum likelihood estimate.
 
     Parameters
     ----------
@@ -39,9 +40,14 @@ def parity(fit: Fit, grid: GridFit, parameters: Columns = None, *, colours: Colo
     for ax, name in zip(axes, shown, strict=True):
         own, r = found.subjects.loc[name], found.parameters["pearson"][name]
         marks.points(ax, own["grid"], own["posterior"], own["group"], styles)
-        ends = np.append(grid.grid[name], own["posterior"].dropna())
+        ends = np.append(
+            grid.grid[name] if isinstance(grid, GridFit) else own["grid"].dropna(), own["posterior"].dropna()
+        )
         ax.plot(*[[ends.min(), ends.max()]] * 2, ":", color=GREY, lw=0.8, zorder=0)
-        ax.set(title=text(name) + f" (r = {r:.2f})" * bool(np.isfinite(r)), xlabel="Grid estimate")
+        ax.set(
+            title=text(name) + f" (r = {r:.2f})" * bool(np.isfinite(r)),
+            xlabel=f"{grid.method.capitalize()} estimate",
+        )
         ax.locator_params(nbins=5)
     marks.label_rows(axes, "Posterior mean")
     missing = left_out(found.subjects.loc[shown, ["grid", "posterior"]].isna().any(axis=1))

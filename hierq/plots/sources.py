@@ -9,6 +9,7 @@ import pandas as pd
 from hierq.behaviour.tables import Columns, names
 from hierq.errors import InputError, load_hint, require_known
 from hierq.likelihood.lanes import codes
+from hierq.mle.estimates import Estimates
 from hierq.mle.grid import GridFit
 from hierq.plots.style import Figure, caption, group_styles, legend
 from hierq.results.fit import Fit
@@ -19,6 +20,7 @@ type Styles = dict[str, dict[str, Any]]
 
 _WHAT = {
     Fit: "a result of hierq.fit",
+    Estimates: "a result of hierq.fit_grid or hierq.fit_mle",
     GridFit: "a result of hierq.fit_grid",
     pd.DataFrame: "a table of trials",
 }
@@ -32,7 +34,7 @@ def require(source: Any, *kinds: type) -> None:
         raise InputError(f"This plot takes {wanted}, not {type(source).__name__}.{remedy}")
 
 
-def chosen(parameters: Columns, fit: Fit | GridFit, *others: str) -> list[str]:
+def chosen(parameters: Columns, fit: Fit | Estimates, *others: str) -> list[str]:
     """The parameters asked for, or all the free ones."""
     for name in names(parameters):
         require_known(name, [*fit.learner.parameters, *others], "parameter")
@@ -52,7 +54,7 @@ def grouped(table: pd.DataFrame, by: Columns) -> pd.Categorical:
     return pd.Categorical(np.array(found, dtype=object)[position], list(dict.fromkeys(found)))
 
 
-def unit_groups(fit: Fit | GridFit, by: Columns = None) -> pd.Categorical:
+def unit_groups(fit: Fit | Estimates, by: Columns = None) -> pd.Categorical:
     """The group of each of a fit's subjects (or visits): by default its own groups."""
     if isinstance(fit, Fit) and by is None:
         return pd.Categorical.from_codes(fit.problem.design.group_of_unit, fit.problem.design.groups)
@@ -61,15 +63,15 @@ def unit_groups(fit: Fit | GridFit, by: Columns = None) -> pd.Categorical:
     return grouped(pd.DataFrame(values, range(len(fit.lanes.units))), columns)
 
 
-def subject_estimates(fit: Fit | GridFit, prob: float = 0.95) -> pd.DataFrame:
-    """Posterior means and intervals, or grid estimates, with rows numbered; NaN where no trial informs."""
-    require(fit, Fit, GridFit)
+def subject_estimates(fit: Fit | Estimates, prob: float = 0.95) -> pd.DataFrame:
+    """Posterior means and intervals, or point estimates, with rows numbered; NaN where no trial informs."""
+    require(fit, Fit, Estimates)
     return (fit.subjects(prob) if isinstance(fit, Fit) else fit.estimates).reset_index(drop=True)
 
 
-def estimate_kind(fit: Fit | GridFit) -> str:
+def estimate_kind(fit: Fit | Estimates) -> str:
     """What `subject_estimates` are."""
-    return "posterior means" if isinstance(fit, Fit) else "grid estimates"
+    return "posterior means" if isinstance(fit, Fit) else f"{fit.method} estimates"
 
 
 def chance(trials: pd.DataFrame) -> float | None:
@@ -95,7 +97,7 @@ def finish(figure: Figure, words: str, *sources: Any, key: Mapping[str, Any] | N
     """Add the groups' key and the caption, which owns up to unconverged fits and simulated data."""
     if key and list(key) != ["all"]:
         legend(figure, key)
-    tables = [s.lanes.table if isinstance(s, Fit | GridFit) else s for s in sources]
+    tables = [s.lanes.table if isinstance(s, Fit | Estimates) else s for s in sources]
     return caption(
         figure,
         words,

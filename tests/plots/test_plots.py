@@ -254,3 +254,10 @@ def test_a_test_phase_has_its_own_cells_and_chance_follows_the_options():
     np.testing.assert_allclose(ax.lines[0].get_ydata(), wanted)
     (ax,) = hq.plots.accuracy(schedules.play(schedules.iowa, "q", values, n_trials=20)).axes
     assert list(ax.lines[-1].get_ydata()) == [25, 25]
+
+
+def test_plots_take_an_optimisers_estimates(fit):
+    found = hq.fit_mle(fit.trials, fit.learner, cores=1)
+    assert "maximum likelihood" in " ".join(hq.plots.subjects(found).get_supxlabel().split())
+    assert hq.plots.parity(fit, found).axes[0].get_xlabel() == "Maximum likelihood estimate"
+    assert len(hq.plots.estimates(found).axes) == len(fit.learner.parameters)

@@ -46,3 +46,13 @@ def test_probabilities_are_named_by_label_for_any_options(labels, n_offered):
         np.testing.assert_allclose([row["p_choice"], row["q_chosen"], row["prediction_error"]], wanted)
     assert found["onset"].equals(trials["onset"]) and found["q_a_given"].eq("mine").all()
     assert not found.columns.str.startswith("hierq_").any() and found.columns.is_unique
+
+
+def test_an_optimisers_regressors_give_its_likelihood_and_no_intervals():
+    trials = hq.datasets.trial_order().query("subject <= 's03' and trial_type == 'reward'")
+    fit = hq.fit_mle(trials, "r0_split", cores=1)
+    found = hq.regressors(fit)
+    np.testing.assert_allclose(
+        -np.log(found["p_choice"]).groupby(found["subject"]).sum(), fit.estimates["nll"]
+    )
+    assert "p_choice_sd" not in found
