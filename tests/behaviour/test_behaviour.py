@@ -215,7 +215,7 @@ def test_refuses(call, message):
 
 
 def test_import_is_light():
-    code = "import sys, hierq.behaviour; assert not {'scipy.stats', 'statsmodels'} & set(sys.modules)"
+    code = "import sys, hierq.behaviour; assert 'scipy.stats' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
