@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from study_files import by_hand, changed, q_likelihood, refusal, saved, study
 
+import hierq as hq
 from hierq.cli import reading
 from hierq.trials import read_trials
 
@@ -250,3 +251,54 @@ def test_a_miss_code_among_declared_options(options):
     raw = changed(clean, LATE, choice="-1")
     value, _ = printed(refusal(raw, **options), "misses")
     assert q_likelihood(read_trials(raw, misses=value, **options)) == by_hand(clean.drop(LATE))
+
+
+def test_trial_types_in_other_words():
+    raw = CLEAN.assign(trial_type=np.where(CLEAN["stimulus"] < "S3", "win", "avoid"))
+    value, _ = printed(refusal(raw), "values", OLD="win", OTHER="avoid")
+    table = read_trials(raw, values=value)
+    assert table["trial_type"].equals(study(40)["trial_type"]) and q_likelihood(table) == by_hand(CLEAN)
+
+
+def test_options_that_recur_across_pairs():
+    raw = pd.DataFrame(
+        {"subject": 1, "stimulus": ["AB", "AB", "AC", "AC"], "choice": [*"ABAC"], "outcome": 1}
+    )
+    assert "offered=" in refusal(raw)
+    table = read_trials(raw.assign(x=raw["stimulus"].str[0], y=raw["stimulus"].str[1]), offered=["x", "y"])
+    assert q_likelihood(table) == pytest.approx(-np.logaddexp(0, np.array([0, 0.3, -0.3, 0.51]) / 0.4).sum())
+
+
+def test_a_restart_label_that_comes_back():
+    raw = CLEAN.assign(room=(CLEAN["trial"] - 1) // 10 % 2, stretch=(CLEAN["trial"] - 1) // 10)
+    message = refusal(raw, restart="room")
+    assert "its own label" in message and "its own stimulus" in message
+    assert q_likelihood(read_trials(raw, restart="stretch")) == by_hand(
+        raw, ["subject", "stimulus", "stretch"]
+    )
+    apart = read_trials(raw.assign(stimulus=raw["stimulus"] + raw["room"].astype(str)))
+    assert q_likelihood(apart) == by_hand(raw, ["subject", "stimulus", "room"])
+
+
+def test_blocks_in_words_whose_rows_are_mixed():
+    raw = BLOCKS.assign(block=BLOCKS["part"].map({1: "red", 2: "blue"})).sort_values("trial")
+    assert "number the trials through the whole session" in refusal(raw)
+    assert q_likelihood(read_trials(raw.assign(trial=CLEAN["trial"]))) == by_hand(CLEAN)
+
+
+def test_a_subject_who_is_not_in_the_participants_table():
+    people = pd.DataFrame({"subject": ["s1", "s10"], "age": 30})
+    assert "exclude=" in refusal(CLEAN, participants=people)
+    table = read_trials(CLEAN, participants=people, exclude={"subject": "s2"})
+    assert q_likelihood(table) == by_hand(CLEAN.query("subject != 's2'"))
+
+
+def test_an_unclear_unit_of_time():
+    slow, values = (
+        CLEAN.assign(rt=CLEAN["rt"] * 50),
+        {"alpha": 0.3, "temperature": 1, "boundary": 2, "non_decision": 0.01},
+    )
+    with pytest.raises(hq.InputError, match="rt_unit='ms'"):
+        hq.log_likelihood(slow, "q+diffusion", values)
+    tables = read_trials(slow, rt_unit="ms"), read_trials(slow.assign(rt=slow["rt"] / 1000), rt_unit="s")
+    pd.testing.assert_series_equal(*(hq.log_likelihood(table, "q+diffusion", values) for table in tables))
