@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
 
 import hierq as hq
 from hierq.likelihood.compile.gradient_kernel import likelihood
@@ -48,7 +50,61 @@ def numpy_grid(rows):
     return total.min()
 
 
+def large_learner():
+    """12 states and 8 parameters: three values for each of four options."""
+
+    def step(state, trial, p):
+        error = trial.outcome - state.q[trial.choice]
+        return {
+            "logit": p.beta * state.q + p.habit * state.trace + p.bonus * state.surprise,
+            "q": state.q + trial.chosen * pt.switch(error > 0, p.gain, p.loss) * error - p.decay * state.q,
+            "trace": state.trace + p.trace_rate * (trial.chosen - state.trace),
+            "surprise": state.surprise + p.eta * trial.chosen * (abs(error) - state.surprise),
+        }
+
+    bounds = dict.fromkeys(["gain", "loss", "decay", "trace_rate", "eta"], (0, 1))
+    bounds |= dict.fromkeys(["beta", "habit", "bonus"], (None, None))
+    return hq.Learner(
+        "large", bounds, dict.fromkeys(["q", "trace", "surprise"], hq.State(per_option=True)), step
+    )
+
+
+def large_step():
+    schedule = pd.DataFrame({"subject": np.repeat(range(64), 160)})
+    rates = {
+        arm: {1: chance, 0: 1 - chance} for arm, chance in zip("ABCD", (0.2, 0.4, 0.6, 0.8), strict=True)
+    }
+    trials = hq.simulate("q", {"alpha": 0.3, "temperature": 0.3}, schedule, rates=rates, random_seed=1)
+    started, learner = time.perf_counter(), large_learner()
+    likelihood(learner, encode(trials, learner))
+    built, each = time.perf_counter() - started, gradient_time(learner, trials) / len(trials)
+    print(
+        f"12 states x 8 parameters: {1e9 * each:.1f} ns a trial; built in {built:.2f} s (empty HIERQ_CACHE_DIR first)"
+    )
+
+
+def inside_pymc(trials):
+    """The notebook's model, whose symptom score follows the latent r0, called as PyMC's NUTS calls it."""
+    own = hq.Likelihood(trials, "r0")
+    with pm.Model(coords=own.coords) as model:
+        z = pm.Normal("z", shape=(72, 4))
+        x = pm.Normal("mean", [0, 0, -1, 0]) + pm.HalfNormal("sd", shape=4) * z
+        gain, loss, r0 = (pm.math.invprobit(x[:, j]) for j in (0, 1, 3))
+        own.observe("choice", alpha_gain=gain, alpha_loss=loss, temperature=pt.exp(x[:, 2]), r0=2 * r0 - 1)
+        expected = pm.Normal("intercept") + pm.Normal("slope") * z[:, 3]
+        pm.Normal("score", expected, pm.HalfNormal("noise"), observed=np.linspace(-2, 2, 72))
+    function = model.logp_dlogp_function(ravel_inputs=True)._pytensor_function
+    point = 0.5 * np.random.default_rng(0).normal(size=72 * 4 + 11)
+    whole = min(timeit.repeat(lambda: function(point), number=20, repeat=50)) / 20
+    bare = gradient_time(hq.learner("r0"), trials)
+    print(
+        f"A model of one's own: {1e6 * whole:.0f} us, {whole / bare:.2f} x the bare kernel's {1e6 * bare:.0f}"
+    )
+
+
 def main():
+    large_step()
+    inside_pymc(cohort(72))
     rows = {n: gradient_time(hq.learner("r0_split"), cohort(n)) for n in (10, 72, 720, 5000)}
     print(
         pd.DataFrame(
