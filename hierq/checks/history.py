@@ -19,6 +19,8 @@ from hierq.trials.times import time_unit
 
 NO_BETTER = ", no better option"
 MOST_BINS = 10
+# The rows of the standard tables.
+KIND = PREFIX + "kind"
 _KINDS = ["mixed", "punishment", "reward", "test"]
 _BEFORE_REVERSAL, _AFTER_REVERSAL, _RECENCY = 3, 12, 0.3
 
@@ -113,7 +115,7 @@ class Setting:
         offers = self.task.offers
         return Column(np.where(offers.test, 3.0, np.array([0, 2, 1])[offers.valence])[None], _KINDS)
 
-    def hierq_kind(self) -> Column:
+    def kind(self) -> Column:
         """The trial type, with the trials that have no better option set apart."""
         return Column(
             self.trial_type().values + len(_KINDS) * ~self.has_better,
@@ -159,15 +161,16 @@ class Setting:
         return Column(np.abs(direct - (share >= 0.5))[None], ["common", "rare"])
 
     def column(self, name: str) -> Column:
-        """A column of the table or, where it has none of that name, a derived one."""
+        """A derived column or else one of the table, so that no measure changes with a user's column names."""
         if name not in self.found:
             table = self.task.offers.table
-            if name != "trial_type" and len(own := matching(name, table.columns)) == 1:
-                series = table[own[0]]
-                is_number = series.dtype.kind in "iuf" and name not in ("subject", "stimulus")
-                self.found[name] = Column(numbers(table, own[0])[None]) if is_number else labelled(series)
-            elif name in (*FIXED, "hierq_kind"):
-                self.found[name] = getattr(self, name)()
+            if name in (*FIXED, KIND):
+                self.found[name] = getattr(self, name.removeprefix(PREFIX))()
+            elif len(own := matching(name, table.columns)) == 1:
+                is_number = table[own[0]].dtype.kind in "iuf" and name not in ("subject", "stimulus")
+                self.found[name] = (
+                    Column(numbers(table, own[0])[None]) if is_number else labelled(table[own[0]])
+                )
             else:
                 shown = [column for column in table if not str(column).startswith(PREFIX)]
                 raise InputError(
@@ -201,7 +204,7 @@ class Runs:
         if name not in self.found:
             if name in PLAYED:
                 self.found[name] = getattr(self, name)()
-            elif name.startswith("previous_") and name not in self.setting.task.offers.table:
+            elif name.startswith("previous_"):
                 values, labels = self.past.column(name.removeprefix("previous_"))
                 previous = self.setting.previous
                 self.found[name] = Column(np.where(previous < 0, np.nan, values[:, previous]), labels)

@@ -17,10 +17,11 @@ from hierq.tasks.feedback import Rates
 from hierq.tasks.recorded import Task
 from hierq.trials import as_trials
 from hierq.trials.declared import declared
-from hierq.trials.headers import column_names
+from hierq.trials.headers import SECOND_STAGE, column_names, matching
 from hierq.trials.labels import fold
 
 MAX_GROUPS = 1000
+_CHOSEN = {"choice", "outcome", "outcome_unchosen", "optimal", "rt", "side", *SECOND_STAGE}
 _DECK_BLOCK, _MOST_SHARES = 20, 8
 
 
@@ -86,20 +87,20 @@ def setting_of(task: Task, at: np.ndarray, lanes: Lanes) -> Setting:
 
 def groups(setting: Setting, by: Sequence[str]) -> Column:
     """Each trial's combination of the columns `by`, which may describe subjects or trials."""
-    if changing := [name for name in by if name.removeprefix("previous_") in PLAYED]:
-        raise InputError(
-            f"by= cannot name {listing(changing)}, which depends on the choices made. Use a measure, such as "
-            f"hierq.Measure('optimal', per={changing[0]!r})."
-        )
-    frame, names = pd.DataFrame(index=range(len(setting.scored))), {}
+    table = setting.task.offers.table
+    frame, names = pd.DataFrame(index=range(len(table))), {}
     for name in by:
-        values, labels = setting.column(name)
+        own = matching(name, table.columns)
+        if {*own} & _CHOSEN or (not own and name.removeprefix("previous_") in PLAYED):
+            raise InputError(
+                f"by= cannot name {name!r}, which depends on the choices made. Use a measure, such as "
+                "hierq.Measure('stay', per='previous_outcome')."
+            )
+        values, labels = labelled(table[own[0]]) if len(own) == 1 else setting.column(name)
         if labels is None:
-            whole = (values[np.isfinite(values)] % 1 == 0).all()
-            values, labels = labelled(pd.Series(values[0]).astype("Int64" if whole else float))
-        labels = list(labels or ())
-        frame[name] = np.nan_to_num(values[0], nan=len(labels)).astype(int)
-        names[name] = [*map(str, labels), "missing"]
+            values, labels = labelled(pd.Series(values[0]).astype("Int64"))
+        frame[name] = np.nan_to_num(values[0], nan=len(labels or ())).astype(int)
+        names[name] = [*map(str, labels or ()), "missing"]
     _, first, group = np.unique(codes(frame, list(frame)), return_index=True, return_inverse=True)
     if len(first) > MAX_GROUPS:
         raise InputError(

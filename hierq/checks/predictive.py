@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.checks.history import Column, Runs, Setting
+from hierq.checks.history import KIND, Column, Runs, Setting
 from hierq.checks.measures import KNOWN, filled, find, groups, setting_of
 from hierq.checks.statistics import Measure, Tally
 from hierq.display import Result
@@ -227,9 +227,9 @@ def _check(
     setting = setting_of(game.task, game.at, lanes)
     group = groups(setting, by)
     curves, stay_shift, spread = standard = [
-        Tally(Measure("success", ["hierq_kind", setting.time]), setting, group),
+        Tally(Measure("success", [KIND, setting.time]), setting, group),
         Tally(Measure("win_stay_lose_shift", ["trial_type", "previous_result"]), setting, group),
-        Tally(Measure("success", "hierq_kind"), setting, group),
+        Tally(Measure("success", KIND), setting, group),
     ]
     others = _others(setting, group, measures)
     drawn: dict[Tally, list[Any]] = {tally: [] for tally in [*standard, *others.values()] if len(tally.cells)}
@@ -284,7 +284,7 @@ def _runs(game: Game, setting: Setting, values: np.ndarray, one_step: bool, rng:
 
 def _percent(table: pd.DataFrame) -> pd.DataFrame:
     scaled = {name: 100 * table[name] for name in ("observed", "predicted", "low", "high")}
-    return table.assign(**scaled).rename_axis(index={"hierq_kind": "trial_type"})
+    return table.assign(**scaled).rename_axis(index={KIND: "trial_type"})
 
 
 def _chance(setting: Setting) -> float | None:

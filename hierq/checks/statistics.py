@@ -109,8 +109,7 @@ class Tally:
             )
 
     def _column(self, runs: Runs, name: str) -> Column:
-        derived = name == "showing" and name not in self.setting.task.offers.table
-        return self.setting.showing(self.measure.width) if derived else runs.column(name)
+        return self.setting.showing(self.measure.width) if name == "showing" else runs.column(name)
 
     def _keys(self, runs: Runs) -> list[Column]:
         return [self.group, *(self._column(runs, name) for name in self.measure.per)]

@@ -83,14 +83,12 @@ class Game:
             )
         else:
             table = as_trials(task, within=within)
-        if "rt" not in table and "rt" in learner.graph(Options(table).codes.shape[1]).fields:
-            table = declare(table.assign(rt=np.where(is_forced(table), np.nan, LONGEST_GUESS)), seconds=True)
-        lanes = encode(table, learner, within=within, carry_over=carry_over)
+        lanes = encode(_with_times(table, learner), learner, within=within, carry_over=carry_over)
         return cls(learner, lanes, *task_of(lanes, rates), is_schedule)
 
     def resampled(self, table: pd.DataFrame, rows: np.ndarray) -> "Game":
         """The game of a `table` made of these `rows` of this one's, with all that the whole told of the task."""
-        lanes = encode(as_trials(table), self.learner)
+        lanes = encode(_with_times(as_trials(table), self.learner), self.learner)
         at = self.at[np.argsort(self.lanes.rows)][rows[lanes.rows]]
         if not np.array_equal(lanes.options, self.task.offers.options[at]):
             return self.of(self.learner, table, rates=self.task.rates)
@@ -171,6 +169,13 @@ class Game:
         if "optimal" in table and not self.is_schedule:
             better = np.where(table["optimal"].notna().to_numpy()[:, None], better, np.nan)
         return better[np.arange(len(at)), place]
+
+
+def _with_times(table: pd.DataFrame, learner: Learner) -> pd.DataFrame:
+    """A learner with response times can play a task that has none."""
+    if "rt" in table or "rt" not in learner.graph(Options(table).codes.shape[1]).fields:
+        return table
+    return declare(table.assign(rt=np.where(is_forced(table), np.nan, LONGEST_GUESS)), seconds=True)
 
 
 def _like(column: pd.Series, labels: np.ndarray, replaced: np.ndarray) -> pd.Series:

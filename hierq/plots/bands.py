@@ -51,7 +51,7 @@ def _cells(table: pd.DataFrame, names: Sequence[str]) -> pd.Categorical:
     return pd.Categorical(np.array(words, dtype=object)[cells.ngroup()], list(dict.fromkeys(words)))
 
 
-def _count(ax: Axes, x: Any, counts: Any) -> None:
+def count_subjects(ax: Axes, x: Any, counts: Any) -> None:
     """Write along the foot how many subjects stand behind each point: once if all are the same."""
     ranges = pd.Series(np.asarray(counts)).groupby(np.asarray(x)).agg(["min", "max"])
     look: dict[str, Any] = {"size": 6.5, "color": "#555555", "va": "bottom"}
@@ -67,7 +67,8 @@ def _count(ax: Axes, x: Any, counts: Any) -> None:
         )
 
 
-def _leave_foot(ax: Axes) -> None:
+def leave_foot(ax: Axes) -> None:
+    """Make room under the marks for `count_subjects`."""
     low, high = ax.get_ylim()
     ax.set_ylim(low - 0.14 * (high - low), high)
 
@@ -102,7 +103,7 @@ def courses(
                 own = table[mine].set_axis(x[mine]).sort_index()
                 _line(ax, own, styles.get(line) or own_styles[group], ink=not series)
         if rows.any():
-            _count(ax, x[rows], table["n_subjects"][rows])
+            count_subjects(ax, x[rows], table["n_subjects"][rows])
         else:
             marks.absent(ax, words="no trials")
         if numbered:
@@ -113,7 +114,7 @@ def courses(
         ax.set_title(
             "\n".join(text(part, 34) for part in (group, cell) if part not in ("all", "")), fontsize=9
         )
-    _leave_foot(axes[0])
+    leave_foot(axes[0])
     marks.label_rows(axes, label)
     return figure, styles
 
@@ -152,8 +153,8 @@ def bars(
             ax.hlines(own["predicted"], at - width / 2, at + width / 2, color=style["color"], lw=2)
             ax.plot(at, own["observed"], ls="", color=INK, marker=style["marker"], ms=4.5)
         ax.use_sticky_edges = False
-        _leave_foot(ax)
-        _count(ax, x[cells == cell], table["n_subjects"][cells == cell])
+        leave_foot(ax)
+        count_subjects(ax, x[cells == cell], table["n_subjects"][cells == cell])
         marks.slots(ax, list(slots.categories))
         ax.set(title=text(cell), ylabel=label)
     return figure, styles

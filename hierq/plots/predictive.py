@@ -17,9 +17,10 @@ from hierq.errors import InputError, listing
 from hierq.mle.grid import GridFit
 from hierq.plots import bands, marks
 from hierq.plots.data import MEANS, course, measured, trial_types
-from hierq.plots.sources import Colours, finish, require
+from hierq.plots.sources import Colours, finish, grouped, require
 from hierq.plots.style import Figure, panels, styled, text
 from hierq.results.fit import Fit
+from hierq.trials.declared import declared
 
 type Source = pd.DataFrame | Fit | GridFit
 
@@ -105,9 +106,13 @@ def learning_curves(
     table, groups, styles = measured(behaviour.percent_optimal, source, by, colours, **options)
     kinds = trial_types(table["trial_type"]).rename_categories(lambda kind: f"{kind} trials")
     figure = course(table, "percent_optimal", kinds, groups, styles, "Percent optimal")
-    for ax in figure.axes:
-        marks.guide(ax, y=50)
-    return finish(figure, f"{MEANS}.", source, key=styles)
+    cells = pd.DataFrame({"kind": kinds, "block": grouped(table, "block").codes, "group": groups})
+    counts = table["percent_optimal"].groupby([cells[name].set_axis(table.index) for name in cells]).count()
+    for ax, kind in zip(figure.axes, kinds.categories, strict=True):
+        bands.count_subjects(ax, counts[kind].index.get_level_values("block"), counts[kind])
+        marks.guide(ax, y=50 if len(declared(source).options or declared(source).offered) <= 2 else None)
+    bands.leave_foot(figure.axes[0])
+    return finish(figure, f"{MEANS}, of whom there are n in a group.", source, key=styles)
 
 
 @styled

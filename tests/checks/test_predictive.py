@@ -1,4 +1,5 @@
 import bandits
+import cohorts
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +138,34 @@ def test_a_window_is_checked_on_its_own_trials_of_the_whole_task():
 def test_bad_requests_are_refused(neutral, options, message):
     with pytest.raises(hq.InputError, match=message):
         hq.predictive_check(neutral, draws=2, **options)
+
+
+def test_a_users_columns_change_no_measure_by_their_names_alone(neutral):
+    own = dict.fromkeys(["stay", "result", "previous_result", "showing", "best"], 1)
+    named = hq.fit_grid(neutral.trials.assign(success=neutral.trials["arm"], **own), "q")
+    ours, theirs = (
+        hq.predictive_check(fit, by=by, draws=5) for fit, by in [(named, "success"), (neutral, "arm")]
+    )
+    for title, table in theirs.tables.items():
+        pd.testing.assert_frame_equal(ours.tables[title], table)
+
+
+def test_checks_observe_what_the_behaviour_tables_do_and_one_step_predicts_as_the_regressors():
+    trials = cohorts.cohort("gain_loss", 12, 3)
+    trials.loc[::17, ["choice", "outcome", "optimal"]] = np.nan
+    fit, keys = hq.fit_grid(trials, "q"), ["group", "trial_type", "block"]
+    check = hq.predictive_check(fit, by="group", draws=5)
+    curves = hq.behaviour.percent_optimal(trials, by="group").groupby(keys)["percent_optimal"]
+    np.testing.assert_allclose(check.curves["observed"], curves.mean())
+    rates = hq.behaviour.win_stay_lose_shift(trials, per="trial_type", by="group")
+    rates = rates.groupby(["group", "trial_type", "response"])["rate"].mean()
+    np.testing.assert_allclose(check.stay_shift["observed"], rates[check.stay_shift.index.tolist()])
+    assert (check.feedback, check.kind) == ("the task's schedule", "grid")
+    assert check.curves.equals(hq.predictive_check(fit, by="group", draws=5).curves)
+
+    table = hq.regressors(fit, draws=2).dropna(subset="choice")
+    table["p"] = 100 * np.where(table["optimal"] == 1, table["p_choice"], 1 - table["p_choice"])
+    one_step = hq.predictive_check(fit, "one-step", by="group", draws=500)
+    wanted = table.groupby([*keys, "subject"])["p"].mean().groupby(keys).mean()
+    np.testing.assert_allclose(one_step.curves["predicted"], wanted, atol=0.8)
+    assert "One-step" in repr(one_step)
