@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 MOST_SCHEDULES = 12
-_TRIES, _ITERATIONS = 3, 40
+_TRIES, _ITERATIONS, _LONGEST = 3, 40, 200
 # The least cost of a parameter, in log likelihood. Below this, chance alone would split schedules.
 _LEAST_PENALTY = 1.5
 
@@ -103,3 +103,42 @@ def mixture(counts: sparse.csr_array, n_outcomes: int, context: np.ndarray, turn
             break
         _, kept, each = best = found
     return Classes(sparse.csr_array(np.where(best[1] > 0.01, best[1], 0)), turns, best[0])
+
+
+def switching(
+    stretch: np.ndarray, time: np.ndarray, slot: np.ndarray, outcome: np.ndarray, turns: int
+) -> float:
+    """The penalised log likelihood of one schedule that turns at times of each stretch's own.
+
+    This hidden Markov model is the rival that a schedule with known times must beat. There is an entry in the
+    arguments for each outcome seen.
+    """
+    # Long stretches are cut up, so that they too run side by side.
+    piece = np.unique([stretch, time // _LONGEST], axis=1, return_inverse=True)[1]
+    shape, n_outcomes = (min(_LONGEST, time.max() + 1), piece.max() + 1), outcome.max() + 1
+    cell = np.ravel_multi_index((time % _LONGEST, piece), shape)
+    kind = _turned(slot[:, None], np.arange(turns), turns) * n_outcomes + outcome[:, None]
+    usual = np.bincount(outcome) / len(outcome)
+    rates, hazard, best = np.tile(usual, (turns, 1)), 0.03, -np.inf
+    rates[0, usual.argmax()] *= 4
+    for _ in range(_ITERATIONS // 2):
+        logs = np.log(rates / rates.sum(axis=1, keepdims=True)).ravel()[kind]
+        evidence = np.exp([np.bincount(cell, own, np.prod(shape)) for own in logs.T]).T.reshape(*shape, turns)
+        forward, scale = np.empty(evidence.shape), np.empty((*shape, 1))
+        belief = np.full((shape[1], turns), 1 / turns)
+        for t, now in enumerate(evidence):
+            scale[t] = (belief * now).sum(axis=1, keepdims=True)
+            forward[t] = belief * now / scale[t]
+            belief = (1 - hazard) * forward[t] + hazard / turns
+        if (fit := np.log(scale).sum()) < best + 0.1:
+            break
+        best, later, jumps = fit, np.ones(belief.shape), 0.0
+        for t in reversed(range(shape[0])):
+            forward[t] *= later
+            later = later * evidence[t] / scale[t]
+            jump = hazard * later.mean(axis=1, keepdims=True)
+            later, jumps = (1 - hazard) * later + jump, jumps + jump.sum()
+        hazard = jumps / np.prod(shape)
+        rates = np.bincount(kind.ravel(), forward.reshape(-1, turns)[cell].ravel(), turns * n_outcomes)
+        rates = rates.reshape(turns, -1) + usual
+    return best - max(_LEAST_PENALTY, np.log(stretch.max() + 1) / 2) * (turns * (n_outcomes - 1) + 2)

@@ -21,9 +21,13 @@ _LEAST_DONORS = 5
 _OUTCOME_EDGES, _DECAY = 8, 0.75
 # A schedule is rejected if earlier outcomes predict what it leaves unexplained, with this z and correlation.
 # Where the better option is stated, a drift that keeps it better leaves the replayed accuracy right.
-_SURE, _CORRELATION, _CORRELATION_IF_STATED = 2.8, 0.05, 0.25
-# A time course is tried in bins of these many showings. It is flexible, so it must pass a stricter test.
-_WIDTHS, _SURE_OF_COURSE = (2, 5, 10, 20), 1.5
+_SURE, _CORRELATION, _CORRELATION_IF_STATED = 3.2, 0.05, 0.25
+# A time course is tried in bins of these many showings.
+_WIDTHS = (2, 5, 10, 20)
+# Blocks and time courses can mimic changes at other times, so they must beat those by this log likelihood a run.
+_MARGIN = 1.0
+# By luck, reversals can explain a constant schedule this much better.
+_LUCK = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,8 @@ class _Layout(NamedTuple):
     """A guess at how outcomes are arranged. Within a stretch, each slot has one distribution of them.
 
     If everyone had one schedule, stretches with the `same` number share it. Those of a `context` tend to.
-    Slots come in sets of `turns` options that people may have had in any rotation.
+    Slots come in sets of `turns` options that people may have had in any rotation. A `timed` layout
+    changes with the block or the showing.
     """
 
     stretch: np.ndarray
@@ -51,6 +56,7 @@ class _Layout(NamedTuple):
     same: np.ndarray
     context: np.ndarray
     turns: int
+    timed: bool
 
     @property
     def n_slots(self) -> int:
@@ -64,6 +70,8 @@ class _Fitted(NamedTuple):
     mean: np.ndarray
     weight: np.ndarray
     contents: tuple[np.ndarray, np.ndarray, np.ndarray]
+    score: float
+    timed: bool
 
 
 def estimate(offers: Offers, known: np.ndarray, better: np.ndarray) -> Estimate:
@@ -75,28 +83,39 @@ def estimate(offers: Offers, known: np.ndarray, better: np.ndarray) -> Estimate:
         if own["outcome"].isna().all():
             continue
         at = own["row"].to_numpy()[wanted], own["place"].to_numpy()[wanted]
-        is_stated = own["better"].notna().all()
-        found = next(_fits(own, _layouts(own)))
-        clues = _clues(own, found)
-        if is_stated:
-            changing[at] = _predictable(clues, _SURE, _CORRELATION_IF_STATED)
-        elif not _predictable(clues, _SURE, _CORRELATION):
-            unstated.append(clues)
-        elif own["outcome"].notna().all() and own["outcome"].nunique() > _OUTCOME_EDGES:
-            changing[at] = True  # every payoff is on record, and tells more than a smoothed course would
-        else:
-            course = next((f for f in _fits(own, _courses(own)) if np.isfinite(f.weight).all()), None)
-            changing[at] = course is None or _predictable(_clues(own, course), _SURE_OF_COURSE, 0)
-            found = course or found
+        found, changing[at] = _explain(own)
+        if own["better"].isna().any() and not changing[at].any():
+            unstated.append(_clues(own, found))
         pool[at] = np.where(np.isnan(found.weight), -1, found.pool + n_pools)[wanted]
         mean[at], error[at] = found.mean[wanted], own["outcome"].std(ddof=0) / np.sqrt(found.weight[wanted])
         parts.append((found.contents[0] + n_pools, *found.contents[1:]))
         n_pools += max(found.pool.max(), found.contents[0].max()) + 1
     # What is too faint in each stimulus may be plain in all of them together.
-    if unstated and _predictable(np.hstack(unstated), _SURE, _CORRELATION):
+    if unstated and _predictable(np.hstack(unstated)):
         changing |= (pool >= 0) & np.isnan(better)
     pool[changing], mean[changing] = -1, np.nan
     return Estimate(Feedback.of(EMPIRICAL, known, pool, parts), mean, error, changing)
+
+
+def _explain(own: pd.DataFrame) -> tuple[_Fitted, bool]:
+    """The best account of these outcomes, and whether they change in a way that it misses."""
+    found = next(_fits(own, _layouts(own)))
+    if own["better"].notna().all():
+        return found, _predictable(_clues(own, found), _CORRELATION_IF_STATED)
+    margin, rival = _MARGIN * own["family"].nunique(), _switching(own)
+    least = max(rival, _misplaced_blocks(own)) + margin if found.timed else rival - _LUCK
+    if found.score > least and not _predictable(_clues(own, found)):
+        return found, False
+    # Where every graded payoff is on record, it tells more than a smoothed course would.
+    if own["outcome"].isna().any() or own["outcome"].nunique() <= _OUTCOME_EDGES:
+        course = next((fit for fit in _fits(own, _courses(own)) if np.isfinite(fit.weight).all()), None)
+        if (
+            course
+            and course.score > max(rival, found.score) + margin
+            and not _predictable(_clues(own, course))
+        ):
+            return course, False
+    return found, True
 
 
 def _entries(offers: Offers, known: np.ndarray, better: np.ndarray) -> pd.DataFrame:
@@ -152,7 +171,9 @@ def _layouts(own: pd.DataFrame) -> Iterator[_Layout]:
             stretch = number(*(own[name] for name in [unit, *span]))
             if stretch.max() + 1 > count:
                 count, same = stretch.max() + 1, number(*(own[name] for name in [kind, *span]))
-                yield _Layout(stretch, slot.to_numpy(int), same, number(same, own["visit"]), turns)
+                yield _Layout(
+                    stretch, slot.to_numpy(int), same, number(same, own["visit"]), turns, "block" in span
+                )
 
 
 def _courses(own: pd.DataFrame) -> Iterator[_Layout]:
@@ -160,7 +181,7 @@ def _courses(own: pd.DataFrame) -> Iterator[_Layout]:
     stretch, same, showing = number(own["family"]), number(own["members"]), count_in(own["item"].to_numpy())
     for width in _WIDTHS if stretch.max() + 1 >= _SHARED_RUNS else ():
         slot = showing // width * (own["rank"].max() + 1) + own["rank"].to_numpy()
-        yield _Layout(stretch, slot, same, number(same, own["visit"]), _turns(own))
+        yield _Layout(stretch, slot, same, number(same, own["visit"]), _turns(own), True)
 
 
 def _turns(own: pd.DataFrame) -> int:
@@ -192,7 +213,26 @@ def _fits(own: pd.DataFrame, layouts: Iterator[_Layout]) -> Iterator[_Fitted]:
         weight, total = (np.bincount(pools, shares.data * by, pool.max() + 1)[pool] for by in (1, values))
         donors = pd.Series(np.where(seen, layout.stretch, np.nan)).groupby(pool).transform("nunique")
         weight = np.where((weight >= 0.5) & (tried | (donors >= _LEAST_DONORS)), weight, np.nan)
-        yield _Fitted(pool, total / weight, weight, (pools, values, shares.data))
+        yield _Fitted(pool, total / weight, weight, (pools, values, shares.data), fit.score, layout.timed)
+
+
+def _misplaced_blocks(own: pd.DataFrame) -> float:
+    """The score with each block's edges moved by half its length."""
+    half = int(own.groupby(["item", "block"]).size().median()) // 2
+    if not half:
+        return -np.inf
+    moved = own.assign(block=own.groupby("item")["block"].shift(half, fill_value=-1))
+    return next(_fits(moved, (layout for layout in _layouts(moved) if layout.timed))).score
+
+
+def _switching(own: pd.DataFrame) -> float:
+    """The score of reversals at times that only the outcomes hint at."""
+    if (turns := _turns(own)) == 1:
+        return -np.inf
+    time = own.groupby("family")["row"].rank(method="dense").to_numpy(int) - 1
+    seen = own["outcome"].notna().to_numpy()
+    family, slot, outcome = (own[name].to_numpy()[seen] for name in ("family", "rank", "outcome"))
+    return classes.switching(number(family), time[seen], slot, _kinds(outcome), turns)
 
 
 def _kinds(outcomes: np.ndarray) -> np.ndarray:
@@ -220,7 +260,7 @@ def _clues(own: pd.DataFrame, found: _Fitted) -> np.ndarray:
     return np.where(scale > 1e-9 * own["outcome"].abs().max(), clues / scale.clip(1e-300), 0)
 
 
-def _predictable(clues: np.ndarray, z: float, correlation: float) -> bool:
+def _predictable(clues: np.ndarray, correlation: float = _CORRELATION) -> bool:
     products = clues[0] * clues[1:]
-    least = np.maximum(z * np.sqrt((products**2).sum(axis=1)), correlation * clues.shape[1])
+    least = np.maximum(_SURE * np.sqrt((products**2).sum(axis=1)), correlation * clues.shape[1])
     return bool((products.sum(axis=1) > least).any())

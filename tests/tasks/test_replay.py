@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hierq as hq
+from hierq.tasks import classes
 from hierq.tasks.feedback import Feedback
 from hierq.tasks.recorded import UnknownTask
 from hierq.trials.declared import declare
@@ -139,3 +140,22 @@ def test_pools_are_drawn_at_their_chances(weights):
         np.testing.assert_allclose(shares, np.divide(own, sum(own)), atol=0.04)
         assert not shares[np.equal(own, 0)].any()
         assert feedback.expected()[k, 0] == pytest.approx(10 * k + np.average(range(len(own)), weights=own))
+
+
+@pytest.mark.parametrize("kind", ["reversing", "drifting"])
+def test_blocks_that_are_only_rests_do_not_pass_for_the_schedule(kind):
+    trials, _, truth = bandits.bandit(kind, "absent", 1)
+    with pytest.raises(UnknownTask, match="outcome rates change"):
+        hq.simulate("gain_loss", truth, trials.assign(block=(trials["trial"] - 1) // 20))
+
+
+@given(st.integers(0, 1000))
+def test_the_switching_model_finds_reversals_and_only_those(seed):
+    rng = np.random.default_rng(seed)
+    stretch, time = np.divmod(np.arange(1500), 250)
+    slot, start = rng.integers(0, 2, 1500), rng.integers(0, 2, 6)[stretch]
+    for best, (least, most) in [(start, (-25, 5)), ((start + (time + 7 * stretch) // 40) % 2, (-190, -20))]:
+        chance = np.where(slot == best, 0.85, 0.15)
+        won = (rng.random(1500) < chance).astype(int)
+        known = np.log(np.where(won, chance, 1 - chance)).sum()
+        assert least < classes.switching(stretch, time, slot, won, 2) - known < most
