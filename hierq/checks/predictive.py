@@ -16,7 +16,7 @@ from hierq.learners import Learner, get_learner
 from hierq.likelihood import stepper
 from hierq.likelihood.lanes import Lanes, codes
 from hierq.likelihood.simulation import Game, task_of
-from hierq.mle.grid import GridFit
+from hierq.mle.estimates import Estimates
 from hierq.models.posterior import to_datatree
 from hierq.models.problem import Problem, Settings
 from hierq.results.fit import Fit
@@ -110,7 +110,7 @@ class PredictiveCheck(Result):
 
 
 def predictive_check(
-    fit: Fit | GridFit,
+    fit: Fit | Estimates,
     kind: str = "posterior",
     *,
     by: str | Sequence[str] | None = None,
@@ -124,7 +124,7 @@ def predictive_check(
 
     Parameters
     ----------
-    fit : Fit or GridFit
+    fit : Fit, GridFit or MleFit
         Each subject is played with their own parameters.
     kind : {"posterior", "prior", "one-step"}
         Replay whole runs from posterior or prior draws, or predict each choice from the real history.
@@ -151,7 +151,7 @@ def predictive_check(
         If the trials do not tell what the other options would have given. It says what is needed.
         One-step predictions are always possible.
     """
-    require_result(fit, Fit, GridFit)
+    require_result(fit, Fit, Estimates)
     require_known(kind, ["posterior", "one-step", *(["prior"] if isinstance(fit, Fit) else [])], "kind")
     draws, rng = whole_number(draws, "draws", 2), np.random.default_rng(random_seed)
     if not isinstance(fit, Fit):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError, require_known
+from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner, get_learner
 from hierq.likelihood import stepper
 from hierq.likelihood.evaluation import parameter_values
@@ -97,7 +97,18 @@ class Game:
     @cached_property
     def feedback(self) -> Feedback:
         """What the options give on each trial of the lanes."""
-        return self.task.paying.feedback.take(self.at)
+        feedback = self.task.paying.feedback.take(self.at)
+        if read := [name for name in self.lanes.columns if name in self._echoes]:
+            raise UnknownTask(
+                f"The task cannot be replayed: the learner reads {listing(read)}, which make up the recorded "
+                "outcomes and are unknown for other choices. Let the step read trial.outcome, or use one-step "
+                "predictions."
+            )
+        return feedback
+
+    @property
+    def _echoes(self) -> list[str]:
+        return [] if self.is_schedule else self.task.echoes
 
     def play(self, values: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Play once per draw of `values` (draw, unit, parameter).
@@ -147,7 +158,7 @@ class Game:
         if "rt" in played:
             new["rt"] = table["rt"].mask(scored & has_time(table), played["rt"])
         # What the learner does not produce belongs to other choices.
-        simulated = table.drop(columns=["rt", *SECOND_STAGE], errors="ignore").assign(**new)
+        simulated = table.drop(columns=["rt", *SECOND_STAGE, *self._echoes], errors="ignore").assign(**new)
         simulated = simulated[[name for name in dict.fromkeys([*table, *new]) if name in simulated]]
         if (
             self.is_schedule

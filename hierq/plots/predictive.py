@@ -14,7 +14,7 @@ from hierq.checks.history import NO_BETTER
 from hierq.checks.predictive import PredictiveCheck, predictive_check
 from hierq.checks.statistics import Measure
 from hierq.errors import InputError, listing
-from hierq.mle.grid import GridFit
+from hierq.mle.estimates import Estimates
 from hierq.plots import bands, marks
 from hierq.plots.data import MEANS, course, measured, trial_types
 from hierq.plots.sources import Colours, finish, grouped, require
@@ -22,7 +22,7 @@ from hierq.plots.style import Figure, panels, styled, text
 from hierq.results.fit import Fit
 from hierq.trials.declared import declared
 
-type Source = pd.DataFrame | Fit | GridFit
+type Source = pd.DataFrame | Fit | Estimates
 
 _PREDICTIONS = {
     "posterior": "whole runs replayed from the posterior",
@@ -39,7 +39,7 @@ def _check(
     # A check does not know whether its fit converged, so the fit must come with it.
     if isinstance(source, PredictiveCheck):
         raise InputError("Give the fit (or the trials) first, and the check as check=.")
-    require(source, pd.DataFrame, Fit, GridFit)
+    require(source, pd.DataFrame, Fit, Estimates)
     if check is not None and (by is not None or options):
         raise InputError("The check has its own groups and settings. With check=, leave the others out.")
     if check is not None or isinstance(source, pd.DataFrame):
@@ -81,7 +81,7 @@ def learning_curves(
 
     Parameters
     ----------
-    source : DataFrame, Fit or GridFit
+    source : DataFrame, Fit, GridFit or MleFit
         Trials, or a fit to replay.
     by : str or list of str, optional
         Columns whose combinations are the groups, of subjects or of trials. By default a fit's own.

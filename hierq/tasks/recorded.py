@@ -12,9 +12,12 @@ from hierq.tasks.inference import Estimate, estimate
 from hierq.tasks.offers import Offers, numbers
 from hierq.tasks.optimal import stated_better
 from hierq.tasks.schedule import unchosen_outcomes
+from hierq.trials.declared import RESERVED
+from hierq.trials.headers import OPTIONAL, REQUIRED
 
 # Estimated options count as equal within this many standard errors, or this share of the range on offer.
 _ERRORS, _SHARE = 2.5, 0.1
+_ECHO_ROWS = 5000
 
 
 class UnknownTask(InputError):
@@ -49,6 +52,26 @@ class Task:
                 if stem == "chance_" or np.allclose(listed, offers.outcome[offers.paid]):
                     return columns
         return {}
+
+    @cached_property
+    def echoes(self) -> list[str]:
+        """The user's columns that add up to ``outcome`` or ``optimal``, and so belong to the recorded choices."""
+        table, rates = self.offers.table, (self.rates or self.paying.columns).values()
+        rows = np.flatnonzero(self.offers.paid)
+        rows = (
+            table.iloc[rows[:: 1 + len(rows) // _ECHO_ROWS]].select_dtypes(["number", "bool"]).astype(float)
+        )
+        rows = rows.loc[:, np.isfinite(rows).all() & (rows.nunique() > 1)]
+        rows = (rows - rows.mean()) / rows.std()
+        own = [*REQUIRED, *OPTIONAL, *RESERVED, *(name for name in rates if isinstance(name, str))]
+        theirs, found = rows.drop(columns=own, errors="ignore"), []
+        for target in (
+            {"outcome", "optimal"}.intersection(rows) if len(rows) > 20 + 2 * theirs.shape[1] else ()
+        ):
+            weights = np.linalg.lstsq(theirs, rows[target])[0]
+            if np.allclose(theirs @ weights, rows[target], atol=1e-6):
+                found += list(theirs.columns[np.abs(weights) > 1e-6])
+        return found
 
     @cached_property
     def _told(self) -> Feedback:

@@ -2,6 +2,7 @@ import bandits
 import numpy as np
 import pandas as pd
 import pytest
+import schedules
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -159,3 +160,15 @@ def test_the_switching_model_finds_reversals_and_only_those(seed):
         won = (rng.random(1500) < chance).astype(int)
         known = np.log(np.where(won, chance, 1 - chance)).sum()
         assert least < classes.switching(stretch, time, slot, won, 2) - known < most
+
+
+def test_columns_that_belong_to_the_recorded_choices_are_neither_kept_nor_read():
+    trials = schedules.play(schedules.iowa, "q", Q | {"temperature": 2})
+    gain = np.where(trials["choice"] < "C", 100, 50)
+    trials = trials.assign(
+        gain=gain, loss=gain - trials["outcome"], good=trials["optimal"] == 1, age=trials["subject"] % 4
+    )
+    assert set(trials) - set(hq.simulate("q", Q, trials)) == {"gain", "loss", "good"}
+    reads_loss = hq.learner("q").varying("alpha", "loss", "slope", hq.Parameter())
+    with pytest.raises(UnknownTask, match="reads 'loss'"):
+        hq.simulate(reads_loss, Q | {"slope": 0}, trials)
