@@ -115,7 +115,7 @@ def main():
         ).round(1)
     )
     with contextlib.redirect_stdout(None):
-        own, trials = run_page("docs/learners.md")["pearce_hall"], cohort(72)
+        own, trials = run_page("docs/own-learner.md")["attentive"], cohort(72)
     print(f"The docs' own learner: {gradient_time(own, trials) / rows[72]:.2f} x r0_split's gradient time")
 
     hq.fit_grid(cohort(1))

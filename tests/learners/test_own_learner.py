@@ -20,7 +20,7 @@ QUICK = {"draws": 150, "tune": 80, "chains": 2, "random_seed": 1}
 
 @pytest.fixture(scope="module")
 def pearce_hall():
-    return run_page("docs/learners.md")["pearce_hall"]
+    return run_page("docs/own-learner.md")["attentive"]
 
 
 def test_the_learner_in_the_docs_matches_a_plain_loop(pearce_hall):
