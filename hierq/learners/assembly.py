@@ -54,6 +54,11 @@ def learner(
         )
     added = (parts if isinstance(parts, str) else "+".join(parts)).strip("+")
     found = name if isinstance(name, Learner) else _built_in(name)
+    for part in _part_names(added.split("+")) if added else ():
+        if held := [
+            n for n in PARTS[part].replaces if n in (*found.fixed, *found.tied, *found.tied.values())
+        ]:
+            raise InputError(f"'{part}' takes the place of {listing(held)}, so do not fix or tie that.")
     if added and is_built_in(found):
         whole = _built_in(f"{found.name}+{added}")
         kept = {

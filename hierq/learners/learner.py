@@ -79,6 +79,12 @@ class Learner(Result):
         tidy = {n: p if isinstance(p, Parameter) else Parameter(*p) for n, p in self.parameters.items()}
         object.__setattr__(self, "parameters", tidy)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A built-in's step holds closures, and its name says it all.
+        from hierq.learners.description import describe, is_built_in, restore
+
+        return (restore, (describe(self),)) if is_built_in(self) else super().__reduce_ex__(protocol)
+
     def graph(self, n_options: int = 2) -> StepGraph:
         """The step, traced for this many options."""
         return _traced(self, n_options)

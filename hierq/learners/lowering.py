@@ -107,6 +107,11 @@ def _lower(call: Any, arrays: list[np.ndarray]) -> Sequence[Any]:
                 )
             ]
         )
+    if kind == "Argmax" and arrays[0].ndim == 1:
+        best = reduce(partial(apply, "maximum"), arrays[0])
+        return [
+            reduce(lambda later, k: switch(arrays[0][k] < best, later, k), range(len(arrays[0]))[::-1], 0)
+        ]
     if kind in _AS_IN_NUMPY and (kind == "Dot" or not hasattr(op, "core_op")):
         return [_AS_IN_NUMPY[kind](op, *arrays)]
     if (

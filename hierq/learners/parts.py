@@ -7,7 +7,7 @@ from typing import Any
 import pytensor.tensor as pt
 
 from hierq.errors import InputError
-from hierq.learners.parameters import LAPSE, RATE, VALUE, WEIGHT, Parameter
+from hierq.learners.parameters import LAPSE, RATE, VALUE, WEIGHT, Parameter, even_steps
 from hierq.learners.responses import Choice, Diffusion
 from hierq.learners.step import General, State, Trial, changed
 
@@ -181,7 +181,7 @@ def _outcome_rates(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str
     )
 
 
-_SENSITIVITY = Parameter(0, mean="Normal(1, 1)")
+_SENSITIVITY = Parameter(0, mean="Normal(1, 1)", grid=even_steps(0, 20))
 PARTS["sensitivity"] = Part(
     OUTCOME, {"reward_sensitivity": _SENSITIVITY, "punishment_sensitivity": _SENSITIVITY},
     rewriting_outcomes(lambda r, trial, p: r * pt.switch(r > 0, p.reward_sensitivity, p.punishment_sensitivity)),

@@ -108,6 +108,23 @@ def test_tied_parameters_share_a_value_and_a_gradient():
         hq.learner("q", tied={"alpha": "temperature"})
 
 
+@pytest.mark.parametrize("name", ["r0_split+sensitivity+initial_q", "kalman"])
+def test_a_built_in_survives_pickling(name):
+    learner = hq.learner(name, priors={"all": {"sd": "HalfNormal(0.3)"}})
+    assert describe(pickle.loads(pickle.dumps(learner))) == describe(learner)
+
+
+def test_the_first_best_option_is_the_argmax():
+    def greedy(place):
+        def step(state, trial, p):
+            return by_index(state, trial, p) | {"logit": pt.eq(pt.arange(3), place(state.q)) / p.temperature}
+
+        return own(step)
+
+    by_hand = greedy(lambda q: pt.switch((q[0] >= q[1]) & (q[0] >= q[2]), 0, pt.switch(q[1] >= q[2], 1, 2)))
+    same(read(3), reloaded(greedy(pt.argmax), 3), by_hand)
+
+
 def test_priors_take_keywords():
     changed = hq.learner(
         "q", priors={"alpha": {"mean": "StudentT(4, sigma=2, mu=-1)", "sd": "HalfNormal(sigma=0.5)"}}
