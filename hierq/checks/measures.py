@@ -140,7 +140,8 @@ def measure(
     >>> measure(hq.datasets.trial_order(), Measure("stay", per="previous_result")).shape
     (144, 5)
     """
-    lanes = encode(as_trials(trials), get_learner("q"))
+    table = as_trials(trials)
+    lanes = encode(table, get_learner("two_step" if "second_state" in table else "q"))
     setting = setting_of(*task_of(lanes, rates), lanes)
     tally = filled(Tally(find(measure), setting, groups(setting, column_names(by, "by"))))
     cell, subject, count, values = tally.by_subject(setting.recorded)

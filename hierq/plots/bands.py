@@ -74,7 +74,13 @@ def leave_foot(ax: Axes) -> None:
 
 
 def courses(
-    table: pd.DataFrame, split: Sequence[str], series: str | None, along: str, label: str, colours: Colours
+    table: pd.DataFrame,
+    split: Sequence[str],
+    series: str | None,
+    along: str,
+    label: str,
+    colours: Colours,
+    chance: float | None = None,
 ) -> tuple[Figure, Styles]:
     """A panel for each group and each cell of `split`, with a line `along` a column for each of `series`."""
     groups, cells = table["group"].cat.remove_unused_categories(), _cells(table, split)
@@ -106,6 +112,7 @@ def courses(
             count_subjects(ax, x[rows], table["n_subjects"][rows])
         else:
             marks.absent(ax, words="no trials")
+        marks.guide(ax, x=-0.5 if along == "from_reversal" else None, y=chance)
         if numbered:
             ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=True, min_n_ticks=1))
             ax.set_xlabel(_ALONG.get(along, text(along)))

@@ -99,9 +99,10 @@ def learning_curves(
     """
     if check := _check(source, check, by, options):
         table = _rows(check.curves)
-        figure, _ = bands.courses(table, ["trial_type"], None, table.columns[2], "Percent optimal", colours)
-        for ax in figure.axes:
-            marks.guide(ax, y=check.chance and 100 * check.chance)
+        chance = check.chance and 100 * check.chance
+        figure, _ = bands.courses(
+            table, ["trial_type"], None, table.columns[2], "Percent optimal", colours, chance
+        )
         return finish(figure, _words(check, "Bands", table), source)
     table, groups, styles = measured(behaviour.percent_optimal, source, by, colours, **options)
     kinds = trial_types(table["trial_type"]).rename_categories(lambda kind: f"{kind} trials")
@@ -229,8 +230,6 @@ def measure(
         figure, styles = bands.courses(
             table, others[:-1], others[-1] if others else None, per[-1], label, colours
         )
-        for ax in figure.axes if per[-1] == "from_reversal" else ():
-            marks.guide(ax, x=-0.5)
     else:
         figure, styles = bands.bars(table, None, keys, label, colours)
     words = (

@@ -85,7 +85,7 @@ def mixture(counts: sparse.csr_array, n_outcomes: int, context: np.ndarray, turn
             if abs(each.sum() - last) < 0.02 + 1e-5 * abs(each.sum()):
                 break
             last = each.sum()
-        n_free = free @ (totals.sum(axis=2) > 0.5).sum(axis=0) + len(totals) - 1
+        n_free = free @ (totals.sum(axis=2) > 0.5).sum(axis=0) + 2 * (len(totals) - 1)
         return each.sum() - penalty * n_free, membership, each
 
     saturated, size = _saturated(counts, n_outcomes), len(context)

@@ -78,14 +78,16 @@ def estimate(offers: Offers, known: np.ndarray, better: np.ndarray) -> Estimate:
     """Estimate the task from the `known` outcomes and the `better` options, both (row, place) with NaN gaps."""
     pool, changing = np.full(known.shape, -1), np.zeros(known.shape, bool)
     mean, error = np.full((2, *known.shape), np.nan)
-    parts, unstated, n_pools = [], [], 0
+    parts, unstated, n_pools, drifts = [], [], 0, False
     for own, wanted in _groups(_entries(offers, known, better)):
         if own["outcome"].isna().all():
             continue
         at = own["row"].to_numpy()[wanted], own["place"].to_numpy()[wanted]
         found, changing[at] = _explain(own)
+        clues = _clues(own, found)
+        drifts |= _predictable(clues, 0)
         if own["better"].isna().any() and not changing[at].any():
-            unstated.append(_clues(own, found))
+            unstated.append(clues)
         pool[at] = np.where(np.isnan(found.weight), -1, found.pool + n_pools)[wanted]
         mean[at], error[at] = found.mean[wanted], own["outcome"].std(ddof=0) / np.sqrt(found.weight[wanted])
         parts.append((found.contents[0] + n_pools, *found.contents[1:]))
@@ -94,7 +96,8 @@ def estimate(offers: Offers, known: np.ndarray, better: np.ndarray) -> Estimate:
     if unstated and _predictable(np.hstack(unstated)):
         changing |= (pool >= 0) & np.isnan(better)
     pool[changing], mean[changing] = -1, np.nan
-    return Estimate(Feedback.of(EMPIRICAL, known, pool, parts), mean, error, changing)
+    source = EMPIRICAL + ", which smooth over a slight drift" * drifts
+    return Estimate(Feedback.of(source, known, pool, parts), mean, error, changing)
 
 
 def _explain(own: pd.DataFrame) -> tuple[_Fitted, bool]:
