@@ -233,7 +233,7 @@ def _check(
     ]
     others = _others(setting, group, measures)
     drawn: dict[Tally, list[Any]] = {tally: [] for tally in [*standard, *others.values()] if len(tally.cells)}
-    for part in stepper.chunks(len(values), lanes.options.shape[1] * len(lanes.table)):
+    for part in stepper.chunks(len(values), 3 * lanes.n_options * len(lanes.table)):
         runs = _runs(game, setting, values[part], kind == "one-step", rng)
         for tally, found in drawn.items():
             found.append(tally.of(runs))

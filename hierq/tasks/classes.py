@@ -115,7 +115,7 @@ def switching(
     """
     # Long stretches are cut up, so that they too run side by side.
     piece = np.unique([stretch, time // _LONGEST], axis=1, return_inverse=True)[1]
-    shape, n_outcomes = (min(_LONGEST, time.max() + 1), piece.max() + 1), outcome.max() + 1
+    shape, n_outcomes = (min(_LONGEST, int(time.max()) + 1), int(piece.max()) + 1), outcome.max() + 1
     cell = np.ravel_multi_index((time % _LONGEST, piece), shape)
     kind = _turned(slot[:, None], np.arange(turns), turns) * n_outcomes + outcome[:, None]
     usual = np.bincount(outcome) / len(outcome)
@@ -123,7 +123,9 @@ def switching(
     rates[0, usual.argmax()] *= 4
     for _ in range(_ITERATIONS // 2):
         logs = np.log(rates / rates.sum(axis=1, keepdims=True)).ravel()[kind]
-        evidence = np.exp([np.bincount(cell, own, np.prod(shape)) for own in logs.T]).T.reshape(*shape, turns)
+        evidence = np.exp([np.bincount(cell, own, shape[0] * shape[1]) for own in logs.T]).T.reshape(
+            *shape, turns
+        )
         forward, scale = np.empty(evidence.shape), np.empty((*shape, 1))
         belief = np.full((shape[1], turns), 1 / turns)
         for t, now in enumerate(evidence):
@@ -138,7 +140,7 @@ def switching(
             later = later * evidence[t] / scale[t]
             jump = hazard * later.mean(axis=1, keepdims=True)
             later, jumps = (1 - hazard) * later + jump, jumps + jump.sum()
-        hazard = jumps / np.prod(shape)
+        hazard = jumps / scale.size
         rates = np.bincount(kind.ravel(), forward.reshape(-1, turns)[cell].ravel(), turns * n_outcomes)
         rates = rates.reshape(turns, -1) + usual
     return best - max(_LEAST_PENALTY, np.log(stretch.max() + 1) / 2) * (turns * (n_outcomes - 1) + 2)

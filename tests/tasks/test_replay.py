@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hierq as hq
+from hierq.likelihood.simulation import Game
 from hierq.tasks import classes
 from hierq.tasks.feedback import Feedback
 from hierq.tasks.recorded import UnknownTask
@@ -172,3 +173,13 @@ def test_columns_that_belong_to_the_recorded_choices_are_neither_kept_nor_read()
     reads_loss = hq.learner("q").varying("alpha", "loss", "slope", hq.Parameter())
     with pytest.raises(UnknownTask, match="reads 'loss'"):
         hq.simulate(reads_loss, Q | {"slope": 0}, trials)
+
+
+def test_copies_and_beginnings_of_people_play_the_task_that_the_whole_table_told():
+    trials, best, truth = bandits.bandit("counterbalanced", "absent", 8, n=12)
+    rows = np.tile(np.flatnonzero(trials["trial"] <= 8), 30)
+    copies = trials.iloc[rows].assign(subject=np.arange(len(rows)) // 8).reset_index(drop=True)
+    game = Game.of(hq.learner("gain_loss"), trials).resampled(copies, rows)
+    played = game.trials(np.tile(truth.to_numpy(), (30, 1)), np.random.default_rng(0))
+    chose_best = played["choice"].to_numpy() == best.to_numpy()[rows]
+    assert played["outcome"].groupby(chose_best).mean().tolist() == pytest.approx([0.25, 0.75], abs=0.08)
