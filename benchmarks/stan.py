@@ -1,9 +1,17 @@
 """Effective draws per second beside Stan on the same posterior, and whether the two agree.
 
-Needs cmdstanpy and CmdStan. PROGRAM is the r0_split model in Stan (or its compiled executable), with data N, T,
-G, group, stimulus, chose_b and outcome, and parameters mu, sigma and theta.
+Needs cmdstanpy and CmdStan. PROGRAM is a Stan program, or its compiled executable, and its name picks the case:
+
+- gain_loss: r0_split on 72 x 160 simulated trials in three groups; data N, T, G, group, stimulus, chose_b, outcome.
+- selection: gain_loss on a simulated selection task with its test phase; data N, K, M, first, chosen, other, test,
+  outcome.
+- diffusion: gain_loss+diffusion on that task's simulated learning phase; the same data, with rt in place of test.
+- orl: Maia's 40 people in Steingroever et al. (2015), under --data; data N, T, deck, outcome.
+
+Each has parameters mu and sigma, in units of their priors' scales, and the subjects' natural values theta.
 """
 
+import itertools
 import logging
 import os
 import shutil
@@ -12,13 +20,100 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import cmdstanpy
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
+from learners import cohort, schedule
 
 import hierq as hq
+
+CHAINS = 4
+CHANCES = {"A": 0.8, "B": 0.2, "C": 0.7, "D": 0.3, "E": 0.6, "F": 0.4}
+MEDIANS = {"alpha_gain": 0.3, "alpha_loss": 0.15, "temperature": 0.25, "boundary": 1.6, "non_decision": 0.3}
+
+
+class Case(NamedTuple):
+    learner: str
+    trials: pd.DataFrame
+    data: dict
+    warmup: int
+    draws: int
+    by: str | None = None
+    inits: float | None = None
+
+
+def papers(seed, folder):
+    trials = hq.datasets.trial_order(seed)
+    columns = {
+        "stimulus": trials["stimulus"].str[1],
+        "chose_b": trials["choice"] == "B",
+        "outcome": trials["outcome"] / 25,
+    }
+    data = {name: column.astype(int).to_numpy().reshape(72, 160) for name, column in columns.items()}
+    group = np.unique(trials["condition"].to_numpy(str)[::160], return_inverse=True)[1] + 1
+    return Case(
+        "r0_split", trials, data | {"N": 72, "T": 160, "G": 3, "group": group}, 400, 1000, "condition"
+    )
+
+
+def selecting(learner, subjects, learning, tests, seed):
+    """Trials of the selection task, with each of the 15 pairs `tests` times in a test phase, and Stan's data."""
+
+    def task(subjects, rng):
+        pairs = [rng.permutation(["AB", "CD", "EF"]) for _ in range(learning // 3)]
+        pairs = [*np.concatenate(pairs), *list(itertools.combinations(CHANCES, 2)) * tests]
+        left, right = np.transpose([rng.permutation(list(pair)) for pair in pairs])
+        phase = np.where(np.arange(len(pairs)) < learning, "learn", "test")
+        reading = {
+            "rates": {option: {1: p, 0: 1 - p} for option, p in CHANCES.items()},
+            "offered": ["left", "right"],
+        }
+        reading |= {"test": {"phase": "test"}} if tests else {}
+        return schedule(subjects, len(pairs), left=left, right=right, phase=phase), reading
+
+    trials, _ = cohort(hq.learner(learner), task, MEDIANS, subjects, np.random.default_rng(seed))
+    other = trials["left"].where(trials["choice"] == trials["right"], trials["right"])
+    data = {
+        "N": subjects,
+        "K": len(CHANCES),
+        "M": len(trials),
+        "outcome": trials["outcome"].fillna(0).to_numpy(float),
+    }
+    data |= {
+        name: pd.Index(CHANCES).get_indexer(c) + 1
+        for name, c in (("chosen", trials["choice"]), ("other", other))
+    }
+    return trials, data | {"first": 1 + np.arange(subjects + 1) * (len(trials) // subjects)}
+
+
+def selection(seed, folder):
+    trials, data = selecting("gain_loss", 30, 240, 4, seed)
+    return Case("gain_loss", trials, data | {"test": (trials["phase"] == "test").to_numpy(int)}, 400, 1000)
+
+
+def diffusion(seed, folder):
+    trials, data = selecting("gain_loss+diffusion", 12, 120, 0, seed)
+    return Case(
+        "gain_loss+diffusion", trials, data | {"rt": trials["rt"].to_numpy(float)}, 300, 500, inits=0.3
+    )
+
+
+def orl(seed, folder):
+    if folder is None:
+        raise click.UsageError("orl needs --data, the folder that holds steingroever2015/trials.csv.")
+    file = Path(folder) / "steingroever2015/trials.csv"
+    trials = hq.read_trials(file, options=list("ABCD"), outcome_scale=100, where={"study": "Maia"})
+    trials = trials.sort_values(["subject", "trial"])
+    deck = pd.Index(list("ABCD")).get_indexer(trials["choice"]).reshape(40, -1) + 1
+    outcome = trials["outcome"].to_numpy(float).reshape(40, -1) / 100
+    return Case("orl", trials, {"N": 40, "T": deck.shape[1], "deck": deck, "outcome": outcome}, 400, 600)
+
+
+CASES = {"gain_loss": papers, "selection": selection, "diffusion": diffusion, "orl": orl}
 
 
 def least_ess(draws):
@@ -33,94 +128,110 @@ def hierq_draws(fit):
     return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=-1)
 
 
-def run_stan(program, trials, folder, seed, warmup):
+def run_stan(program, case, folder, seed):
+    """Seconds of sampling, the draws in the order of `hierq_draws`, and the divergences."""
     program = Path(shutil.copy(program, folder))
     if program.suffix == ".stan":
         options = {"stanc_options": {"O1": True}, "cpp_options": {"STAN_NO_RANGE_CHECKS": True}}
         model = cmdstanpy.CmdStanModel(stan_file=program, **options)
     else:
         model = cmdstanpy.CmdStanModel(exe_file=program)
-    columns = {
-        "stimulus": trials["stimulus"].str[1],
-        "chose_b": trials["choice"] == "B",
-        "outcome": trials["outcome"] / 25,
-    }
-    data = {name: column.astype(int).to_numpy().reshape(72, 160) for name, column in columns.items()}
-    group = np.unique(trials["condition"].to_numpy(str)[::160], return_inverse=True)[1] + 1
     started = time.perf_counter()
     run = model.sample(
-        data | {"N": 72, "T": 160, "G": 3, "group": group},
-        chains=4,
-        iter_warmup=warmup,
+        case.data,
+        chains=CHAINS,
+        iter_warmup=case.warmup,
+        iter_sampling=case.draws,
+        inits=case.inits,
         seed=seed,
         show_progress=False,
     )
-    seconds, mu = time.perf_counter() - started, run.stan_variable("mu") + np.array([0, 0, -1, 0, 0])
-    medians = np.stack([p.natural(mu[..., j]) for j, p in enumerate(hq.learner().parameters.values())], -1)
-    parts = (medians, run.stan_variable("sigma"), run.stan_variable("theta"))
-    return seconds, np.concatenate([part.reshape(4, 1000, -1) for part in parts], axis=-1)
+    seconds, mu = time.perf_counter() - started, run.stan_variable("mu")
+    parameters = list(hq.learner(case.learner).parameters.values())
+    centre, scale = np.transpose([p.prior("mean").values for p in parameters])
+    medians = np.stack([p.natural(centre[j] + scale[j] * mu[..., j]) for j, p in enumerate(parameters)], -1)
+    sds = run.stan_variable("sigma") * [p.prior("sd").values[0] for p in parameters]
+    parts = [part.reshape(CHAINS, case.draws, -1) for part in (medians, sds, run.stan_variable("theta"))]
+    return seconds, np.concatenate(parts, axis=-1), int(run.divergences.sum())
+
+
+def agreement(ours, theirs):
+    sd = theirs.std(axis=(0, 1))
+    shift, ratio = np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) / sd, ours.std(axis=(0, 1)) / sd
+    error = np.sqrt(
+        sum(1 / array_stats.ess(draws[..., shift.argmax()], method="mean") for draws in (ours, theirs))
+    )
+    return (
+        f"  {len(sd)} values: means within {shift.max():.3f} sd of Stan's (Monte Carlo error there {error:.3f}); "
+        f"sds {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
+    )
+
+
+def commands(case, folder, show):
+    """The whole `hierq fit` command, with empty caches and then again."""
+    case.trials.to_csv(f"{folder}/trials.csv", index=False)
+    empty_caches = {
+        "HIERQ_CACHE_DIR": f"{folder}/cache",
+        "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
+    }
+    command = [Path(sys.executable).with_name("hierq"), "fit", "trials.csv", "--by", case.by, "--no-group-sd"]
+    for use, what in enumerate(["hierq fit, first use ever", "hierq fit, second use"]):
+        started = time.perf_counter()
+        subprocess.run(
+            [*command, "--seed", str(use)],
+            cwd=folder,
+            env=os.environ | empty_caches,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        show(what, time.perf_counter() - started, hierq_draws(hq.load(f"{folder}/hierq-out/fit.nc")))
 
 
 @click.command()
 @click.argument("program", type=click.Path(exists=True))
+@click.option("--data", type=click.Path(exists=True), help="The folder of public data sets.")
 @click.option("--seed", default=101)
-@click.option("--warmup", default=400, help="Stan's default of 1000 would lower its rate.")
-def main(program, seed, warmup):
+@click.option(
+    "--warmup", type=int, help="Stan's, by default 300 or 400. Its own default of 1000 would lower its rate."
+)
+@click.option("--draws", type=int, help="Stan's for each chain, by default 500 to 1000.")
+def main(program, data, seed, warmup, draws):
+    if (name := Path(program).stem) not in CASES:
+        raise click.UsageError(f"Name the program one of {', '.join(CASES)}.")
     logging.getLogger("cmdstanpy").disabled = True
-    trials = hq.datasets.trial_order(seed)
+    case = CASES[name](seed, data)
+    case = case._replace(warmup=warmup or case.warmup, draws=draws or case.draws)
     with tempfile.TemporaryDirectory() as folder:
-        seconds, theirs = run_stan(program, trials, folder, seed, warmup)
+        seconds, theirs, divergences = run_stan(program, case, folder, seed)
         peer = least_ess(theirs) / seconds
 
         def show(what, seconds, draws):
-            ess = least_ess(draws)
+            ess, r_hat = least_ess(draws), array_stats.rhat(np.moveaxis(draws, -1, 0)).max()
             print(
-                f"{what:34}{seconds:7.1f} s  ESS {ess:5.0f}  "
+                f"{what:34}{seconds:7.1f} s  R-hat {r_hat:.3f}  ESS {ess:5.0f}  "
                 f"{ess / seconds:6.1f} per s  {ess / seconds / peer:5.1f} x Stan",
                 flush=True,
             )
 
-        show("Stan", seconds, theirs)
-        trials.to_csv(f"{folder}/trials.csv", index=False)
-        empty_caches = {
-            "HIERQ_CACHE_DIR": f"{folder}/cache",
-            "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
-        }
-        for use, what in enumerate(["hierq fit, first use ever", "hierq fit, second use"]):
-            command = [
-                Path(sys.executable).with_name("hierq"),
-                "fit",
-                "trials.csv",
-                "--by",
-                "condition",
-                "--seed",
-                str(use),
-            ]
-            started = time.perf_counter()
-            subprocess.run(
-                command, cwd=folder, env=os.environ | empty_caches, check=True, stdout=subprocess.DEVNULL
-            )
-            show(what, time.perf_counter() - started, hierq_draws(hq.load(f"{folder}/hierq-out/fit.nc")))
+        print(f"{case.learner}, {case.data['N']} subjects, {len(case.trials)} trials")
+        show(f"Stan, {case.warmup} + {case.draws}", seconds, theirs)
+        print(f"  {divergences} divergences")
+        if case.by:
+            commands(case, folder, show)
 
-    hq.fit(hq.datasets.trial_order(seed + 1), by="condition", draws=1000, random_seed=0)
-    for what, cohort, options in [
-        ("repeat fit, Stan's cohort", trials, {}),
-        ("repeat fit, another new cohort", hq.datasets.trial_order(seed + 2), {}),
-        ("repeat fit, plain NUTS in nutpie", trials, {"nuts_sampler": "nutpie", "draws": 1000}),
-    ]:
+    settings = {"by": case.by, "group_sd": False, "progressbar": False}
+    hq.fit(CASES[name](seed + 1, data).trials, case.learner, random_seed=0, **settings)  # compiles
+    runs = [(f"repeat fit, seed {s}", case.trials, {"random_seed": s}) for s in range(seed, seed + 3)]
+    if case.by:
+        plain = {"random_seed": seed, "nuts_sampler": "nutpie", "draws": 1000}
+        runs.append(("repeat fit, another new cohort", papers(seed + 2, data).trials, {"random_seed": seed}))
+        runs.append(("repeat fit, plain NUTS in nutpie", case.trials, plain))
+    for what, trials, options in runs:
         started = time.perf_counter()
-        fit = hq.fit(cohort, by="condition", random_seed=seed, **options)
+        fit = hq.fit(trials, case.learner, **settings, **options)
         show(what, time.perf_counter() - started, ours := hierq_draws(fit))
-        if cohort is trials:
-            sd = theirs.std(axis=(0, 1))
-            shift, ratio = (
-                np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) / sd,
-                ours.std(axis=(0, 1)) / sd,
-            )
-            print(
-                f"  {len(sd)} values: means within {shift.max():.3f} sd of Stan's; "
-                f"sds {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
-            )
+        if trials is case.trials:
+            print(agreement(ours, theirs))
 
 
 if __name__ == "__main__":

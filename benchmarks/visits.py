@@ -16,7 +16,7 @@ import hierq as hq
 from hierq.comparison.predictive_density import elpd
 
 NAMES = ["alpha_gain", "alpha_loss", "temperature", "r0_reward", "r0_punish"]
-CENTRE, BETWEEN_SD, TRIALS = np.array([-0.4, -0.4, -1.5, 0.8, -0.8]), 0.4, 60
+CENTRE, BETWEEN_SD = np.array([-0.4, -0.4, -1.5, 0.8, -0.8]), 0.4
 
 
 def natural(x):
@@ -26,18 +26,18 @@ def natural(x):
 
 
 def simulate(subjects, visits, within_sd, carry_over, rng):
-    rows = []
+    rows, length = [], max(60, 120 // visits)
     for subject in range(subjects):
         own, q = CENTRE + BETWEEN_SD * rng.normal(size=5), np.zeros((4, 2))
         for visit in range(visits):
             gain, loss, temperature, *r0 = natural(own + within_sd * rng.normal(size=5))
             q *= carry_over
-            for t, s in enumerate(rng.permutation(np.arange(TRIALS) % 4)):
+            for t, s in enumerate(rng.permutation(np.arange(length) % 4)):
                 choice = int(rng.random() < expit((q[s, 1] - q[s, 0]) / temperature))
                 outcome = int(rng.random() < (0.8 if choice == s % 2 else 0.2)) - s // 2
                 error = (outcome or r0[s // 2]) - q[s, choice]
                 q[s, choice] += (gain if error > 0 else loss) * error
-                trial, kind = 1 + t + carry_over * visit * TRIALS, ["reward", "punishment"][s // 2]
+                trial, kind = 1 + t + carry_over * visit * length, ["reward", "punishment"][s // 2]
                 rows.append((f"s{subject:02}", f"v{visit}", trial, f"S{s}", kind, "AB"[choice], outcome))
     return pd.DataFrame(
         rows, columns=["subject", "visit", "trial", "stimulus", "trial_type", "choice", "outcome"]
@@ -138,7 +138,7 @@ def check(trials, carry_over, every, exact_for, seed):
 
 @click.command()
 @click.option("--subjects", default=12)
-@click.option("--every", default=2, help="Refit without every n-th subject, in order of influence.")
+@click.option("--every", default=1, help="Refit without every n-th subject, in order of influence.")
 @click.option("--seed", default=1)
 @click.option(
     "--file", type=click.Path(exists=True), help="Check both learners on tests/cases/four_visits.csv instead."
