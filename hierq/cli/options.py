@@ -1,6 +1,6 @@
 """Options and output that several commands share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -130,36 +130,6 @@ model_options = together(
     cores_option,
     seed_option,
 )
-
-
-def protect_inputs(folder: Path, names: Iterable[str]) -> None:
-    """Refuse to write NAME.csv over a file that this command was given to read."""
-    given = click.get_current_context().params
-    inputs = {Path(file).resolve() for file in (*given.get("files", ()), given.get("participants")) if file}
-    for path in (folder / f"{name}.csv" for name in names):
-        if path.resolve() in inputs:
-            raise click.UsageError(
-                f"The results would replace your file {str(path)!r}. Choose another --out."
-            )
-
-
-def write_tables(folder: Path, tables: Mapping[str, Any]) -> None:
-    """Write each table as NAME.csv."""
-    from hierq.output import write_csv
-
-    protect_inputs(folder, tables)
-    for name, table in tables.items():
-        write_csv(table, folder / f"{name}.csv", index=any(table.index.names))
-
-
-def remove_stale(path: Path, mark: bytes) -> None:
-    """Remove an earlier run's file, which would mislead. Without hierq's `mark` near its top, it is the user's."""
-    if path.is_file():
-        with path.open("rb") as file:
-            own = mark in file.read(2000)
-        if own:
-            path.unlink()
-            click.echo(f"Removed {path}, which described the earlier fit.", err=True)
 
 
 def exit_unless_converged(converged: bool) -> None:

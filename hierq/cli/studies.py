@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import hierq as hq
-from hierq.cli import fitting, options
+from hierq.cli import fitting, options, saving
 from hierq.cli.reading import optional_trials_argument
 
 type Command = Callable[..., Any]
@@ -88,12 +88,15 @@ def _study(name: str) -> Command:
     def decorate(study: Command) -> Command:
         @functools.wraps(study)
         def run(design: dict[str, Any], out: Path, replicates: int | None, **kwargs: Any) -> None:
-            from hierq.output import atomic
+            from hierq.output import owned
 
+            kind = getattr(hq.studies, name.title().replace("_", ""))
+            tables = (*kind.summaries, "rows", "replicates")
+            saving.reserve(out, [f"{name}.png", *(f"{table}.csv" for table in tables)])
             count = {} if replicates is None else {"replicates": replicates}
             result = study(design, folder=out, **count, **kwargs)
-            options.write_tables(out, result.tables)
-            with atomic(out / f"{name}.png") as temporary:
+            saving.write_tables(out, result.tables)
+            with owned(out / f"{name}.png") as temporary:
                 getattr(hq.plots, name)(result).savefig(temporary)
             written = ", ".join(f"{table}.csv" for table in result.tables)
             click.echo(f"{result}\n\nWrote {written}, {name}.png in {out}")
@@ -135,8 +138,15 @@ def simulate(
     design: dict[str, Any], learner: str, random_seed: int | None, out: Path, **settings: Any
 ) -> None:
     """Simulate a cohort on the papers' task, or on the design of FILE."""
-    trials, truth = hq.studies.Cohort(**design).simulate(hq.learner(learner, **settings), random_seed)
-    options.write_tables(out, {"simulated_trials": trials.reset_index(drop=True), "true_parameters": truth})
+    from hierq.likelihood.lanes import encode
+    from hierq.likelihood.simulation import task_columns
+    from hierq.results.sharing import shareable
+
+    model = hq.learner(learner, **settings)
+    trials, truth = hq.studies.Cohort(**design).simulate(model, random_seed)
+    lanes = encode(trials, model)
+    trials = shareable(trials, [*lanes.columns, *task_columns(lanes), design.get("by", "group")])
+    saving.write_tables(out, {"simulated_trials": trials.reset_index(drop=True), "true_parameters": truth})
     click.echo(f"Simulated {len(truth)} subjects. Wrote simulated_trials.csv, true_parameters.csv in {out}")
 
 
