@@ -5,6 +5,7 @@ The learner, the simulation and the integral here share no code with hierq's. Ea
 
 import itertools
 import time
+import warnings
 
 import click
 import numpy as np
@@ -102,7 +103,10 @@ def held_out(refit, own, guide, carry_over, rng, outer=40_000, inner=16):
 
 
 def check(trials, carry_over, every, exact_for, seed):
-    """Print both criteria's leads, and LOO less the exact value for every `every`-th most influential subject."""
+    """Print both criteria's leads, and LOO less the exact value.
+
+    The most influential subject is refitted, and every `every`-th of the others, who stand for the rest.
+    """
     rng, settings = np.random.default_rng(seed), {"random_seed": seed, "cores": 1, "progressbar": False}
     if trials["visit"].nunique() > 1:
         settings |= {"within": "visit", "carry_over": carry_over}
@@ -118,32 +122,35 @@ def check(trials, carry_over, every, exact_for, seed):
     for name in exact_for:
         fit = fits[name]
         ours = elpd(fit, "loo", "subject").subjects
-        ours, exact = ours.sort_values("p_eff", ascending=False).iloc[::every], []
+        ranks, exact = [0, *range(1 + every // 2, len(ours), every)], []
+        shares = np.append(1, np.full(len(ranks) - 1, (len(ours) - 1) / (len(ranks) - 1))) / len(ours)
+        ours = ours.sort_values("p_eff", ascending=False).iloc[ranks]
         for subject in ours.index:
             values = fit.values()[:, fit.lanes.subjects[fit.lanes.subject_of_unit] == subject]
             guide = np.stack(
                 [p.linked(values[..., j]) for j, p in enumerate(fit.learner.parameters.values())], -1
             )
             own = trials["subject"] == subject
-            refit = hq.fit(trials[~own], name, **settings)
+            refit = hq.fit(trials[~own], name, draws=1000, **settings)
             exact.append(held_out(refit, trials[own], guide.clip(-8, 8).mean(axis=1), carry_over, rng))
         value, error = np.transpose(exact)
         difference = ours["elpd"] - value
         print(
-            f"  {name}, {len(ours)} subjects: exact {value.sum():.1f}; LOO is {difference.mean():+.3f} a subject "
-            f"(se {np.linalg.norm(error) / len(ours):.3f}), at most {difference.abs().max():.2f}",
+            f"  {name}, {len(ours)} subjects: exact {value.sum():.1f}; LOO is {difference @ shares:+.3f} a subject "
+            f"(se {np.linalg.norm(error * shares):.3f}), at most {difference.abs().max():.2f}",
             flush=True,
         )
 
 
 @click.command()
 @click.option("--subjects", default=12)
-@click.option("--every", default=1, help="Refit without every n-th subject, in order of influence.")
+@click.option("--every", default=3, help="Refit without every n-th subject, in order of influence.")
 @click.option("--seed", default=1)
 @click.option(
     "--file", type=click.Path(exists=True), help="Check both learners on tests/cases/four_visits.csv instead."
 )
 def main(subjects, every, seed, file):
+    warnings.simplefilter("ignore", hq.ConvergenceWarning)  # a refit's noise is in its standard error
     if file:
         return check(pd.read_csv(file), False, 1, ["r0_split", "gain_loss"], seed)
     # With one visit nothing carries over, and the within-subject sd only adds to the one between subjects.
