@@ -14,7 +14,8 @@ from hierq.parallel import each
 from hierq.results.fit import Fit
 
 _POINTWISE_BYTES = 8e9
-_GAP = 0.01
+# The variance allowed in each draw's value: with more draws to average over, each may be rougher.
+_VARIANCE_PER_DRAW, _LEAST_VARIANCE = 1e-5, 0.005
 
 
 def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None = None) -> xr.DataTree:
@@ -26,8 +27,9 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
         From `fit`. It is not changed.
     unit : {"trial", "subject"}
         Each answered trial given the subject's parameters, labelled by its row's position in the trials; or
-        each subject with their parameters integrated out, to about 0.1 a draw. ArviZ refuses a constant
-        likelihood, which first trials have, so those values are spread over 1e-10.
+        each subject with their parameters integrated out, with an error of 0.07 a draw at 500 draws and 0.2 at
+        4,000. ArviZ refuses a constant likelihood, which first trials have, so those values are spread
+        over 1e-10.
     draws : int, optional
         Thin each chain evenly to at most this many draws.
 
@@ -45,7 +47,8 @@ def pointwise_log_likelihood(fit: Fit, unit: str = "trial", *, draws: int | None
     if unit == "subject":
         integral, labels = Integrator(thinned), lanes.subjects.to_numpy()
         every = np.arange(chains * length_kept)
-        values = np.array(each(lambda i: integral(i).bounds(every, _GAP)[0], len(labels), None, "", False)).T
+        gap = max(_LEAST_VARIANCE, _VARIANCE_PER_DRAW * len(every))
+        values = np.array(each(lambda i: integral(i).bounds(every, gap)[0], len(labels), None, "", False)).T
     else:
         labels, parameters = lanes.rows[lanes.observed], thinned.values()
         if (size := 8 * len(labels) * len(parameters)) > _POINTWISE_BYTES:

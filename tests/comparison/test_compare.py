@@ -68,7 +68,7 @@ def test_the_integrated_likelihood_matches_quadrature(fits):
     resolved = (np.minimum(posterior["alpha_sd"], posterior["temperature_sd"]) > 0.12).values.ravel()
     found = hq.pointwise_log_likelihood(fit, "subject").log_likelihood["choice"].sel(subject="s09")
     error = (found.values.ravel() - wanted)[resolved]
-    assert resolved.sum() > 50 and abs(error.mean()) < 0.05 and error.std() < 0.15
+    assert resolved.sum() > 50 and abs(error.mean()) < 0.05 and error.std() < 0.1
 
 
 @pytest.mark.parametrize(("lead", "noise", "clear"), [(5, 0.1, True), (3.9, 0.1, False), (5, 1.0, False)])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import public_data
 import pytest
 import xarray as xr
 from arviz_stats.base import array_stats
@@ -172,3 +173,28 @@ def test_four_visits_favour_the_learner_that_made_them(cases):
             {"r0_split": -1718.1, "gain_loss": -1744.4}, abs=1.2 + (criterion == "waic")
         )
         assert table["clear_winner"].tolist() == [True, False] and table["p_eff"].max() < 30
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(
+    ("read", "learner"),
+    [
+        (public_data.steingroever, "orl"),
+        (public_data.kool, "two_step+repeat"),
+        (public_data.collins, "working_memory"),
+        (public_data.fontanesi, "gain_loss+diffusion"),
+        (public_data.bahrami, "kalman"),
+    ],
+)
+def test_larger_learners_are_integrated_too(read, learner, real_data):
+    trials = read(real_data)
+    fit = hq.fit(trials[trials["subject"].isin(trials["subject"].unique()[:8])], learner, **SHORT)
+    subjects = predictive_density.elpd(fit, "waic", "subject").subjects
+    assert subjects["gap"].max() < 1 and subjects["integration_error"].mean() < 0.15
+    # Plain Monte Carlo needs the subject whom the population predicts best.
+    subject, integrator = int(subjects["p_eff"].argmin()), Integrator(fit)
+    integral = integrator(subject)
+    integral.bounds(np.arange(300), 0.25)
+    found = log_mean_exp(integral.under(integrator.population, np.full(500, 200)))
+    wanted = from_the_prior(fit, subject, 200, 400_000, np.random.default_rng(0))
+    assert found == pytest.approx(wanted, abs=0.15)
