@@ -21,12 +21,12 @@ Progress = Callable[[str, int, int], None]
 _TUNE = 300
 # Shares of `tune`. In the first window subjects find their places while the group level waits. The geometry is
 # learned again after each, and a short run then settles the step sizes for it.
-_WINDOWS, _SHORT_RUN = (0.06, 0.06, 0.08, 0.14, 0.22, 0.32), 0.12
+_WINDOWS, _LAST_WINDOW, _SHORT_RUN = (0.06, 0.06, 0.08, 0.14, 0.22), 0.32, 0.12
+_SEARCHES, _SEARCH_LENGTH = 0.2, 12
 # Path lengths, in whitened sds, and the most steps that they may take.
-_GROUP_PATH, _SUBJECT_PATH = 2.2, 2.0
+_GROUP_PATH, _SUBJECT_PATH = 2.2, 2.4
 _GROUP_STEPS, _SUBJECT_STEPS = 16, 6
-_JUMPS = 3
-_CENTRED = True
+_JUMPS = 4
 _VISITED_PER_CHAIN = 80
 # Thinning aims at this autocorrelation time for the slowest group-level value, since R-hat needs an ESS near 1,000.
 _AUTOCORRELATION, _MOST_THIN = 3.0, 4
@@ -60,26 +60,31 @@ class Chains:
         owner = lanes.owner_of_unit if coordinates.apart else lanes.subject_of_unit
         self.owners = [coordinates.owners(0 * owner), coordinates.owners(owner)]
         self.steps = np.full(2 + owner.max(), 0.3)
+        self.target_accept, self.found = options.target_accept or 0.8, self.points[:0]
         self._guess_geometry()
         for window, share in enumerate(_WINDOWS):
-            if window:
-                self._learn_geometry(window > 1 or not coordinates.layers)
-            draws = self._tune(share, window > 0 or not coordinates.layers)
-        self.thin = 1 if options.draws else self._thinning(draws)
+            self._tune(share, window > 0 or not coordinates.layers)
+            self._learn_geometry(window > 0 or not coordinates.layers)
+        if coordinates.layers:
+            self.found = self._search()
+        self.thin, time = 1, self._autocorrelation(self._tune(_LAST_WINDOW))
+        if not options.draws and (thin := min(round(time / _AUTOCORRELATION), _MOST_THIN)) > 1:
+            # Slow chains need a longer warm-up too, which also tells better how slow they are.
+            self._learn_geometry()
+            time = self._autocorrelation(self._tune(_LAST_WINDOW * thin))
+            self.thin = int(np.clip(round(time / _AUTOCORRELATION), 1, _MOST_THIN))
 
     def draw(self, n: int, thin: int) -> Draws:
         """`n` more draws of each chain, with moves fitted to where the chains have just been."""
-        self._learn_geometry(True)
+        self._learn_geometry()
         earlier = self.visited
-        self._tune(_SHORT_RUN, True)
-        self.visited = np.vstack([earlier, self.visited])
-        if self.coordinates.problem.pooled:
-            self._explore()
-        return self._run("Sampling", n, thin, 0.0, True)
+        self._tune(_SHORT_RUN)
+        self.visited = earlier
+        return self._run("Sampling", self._moves(0.0, True), n, thin)
 
     def take_smaller_steps(self) -> None:
         """Respond to divergences."""
-        self.steps *= 0.6
+        self.target_accept = 1 - (1 - self.target_accept) / 2
 
     def restate(self, points: np.ndarray, rescore: bool = False) -> np.ndarray:
         """Complete rows of points from their `plain` parts, in the present coordinates."""
@@ -87,23 +92,35 @@ class Chains:
         _compiled("restate", *arguments)(*arguments)
         return points
 
-    def _tune(self, share: float, with_group: bool) -> Draws:
-        n = max(8, round(share * (self.options.tune or _TUNE)))
-        return self._run("Tuning", n, 1, self.options.target_accept or 0.8, with_group)
+    def _length(self, share: float) -> int:
+        return max(8, round(share * (self.options.tune or _TUNE)))
 
-    def _thinning(self, draws: Draws) -> int:
+    def _tune(self, share: float, with_group: bool = True) -> Draws:
+        return self._run("Tuning", self._moves(self.target_accept, with_group), self._length(share), 1)
+
+    def _autocorrelation(self, draws: Draws) -> float:
+        """The slowest group-level value's autocorrelation time."""
         from arviz_stats.base import array_stats
 
+        if self.options.draws:
+            return 1.0
         values = np.moveaxis(draws.values[..., : len(self.coordinates.density.priors)], -1, 0)
-        time = values[0].size / np.nanmin(array_stats.ess(values, method="mean"), initial=np.inf)
-        return int(np.clip(round(time / _AUTOCORRELATION), 1, _MOST_THIN))
+        return values[0].size / np.nanmin(array_stats.ess(values, method="mean"), initial=np.inf)
 
-    def _explore(self) -> None:
-        """Let subjects roam under wider sds, to find the modes that they enter only when an sd is unusually large."""
-        points, visited, steps = self.points.copy(), self.visited, self.steps
-        self.coordinates.widen(self.points, 1 + 5 / np.sqrt(len(self.steps)))
-        self._tune(_SHORT_RUN, False)
-        self.points, self.visited, self.steps = points, np.vstack([visited, self.visited]), steps
+    def _search(self) -> np.ndarray:
+        """Points in each subject's other modes, for jumps to aim at: where short runs from the prior end.
+
+        The sds are widened, since a subject may enter a mode only while an sd is unusually large.
+        """
+        kept, coordinates = (self.points, self.visited, self.steps), self.coordinates
+        climb, found = self._moves(0.6, False), []
+        climb = climb._replace(jumps=climb.jumps._replace(number=0))
+        for _ in range(self._length(_SEARCHES) // 4):
+            self.points, self.steps = coordinates.scattered(kept[0], self.rng), kept[2] / 2
+            self._run("Searching", climb, 1, _SEARCH_LENGTH)
+            found.append(self.points)
+        self.points, self.visited, self.steps = kept
+        return np.vstack(found)
 
     def _guess_geometry(self) -> None:
         """Until the chains have moved, take z to be as its prior says, and the group level to be well measured."""
@@ -119,7 +136,7 @@ class Chains:
         self.places = np.concatenate([np.zeros((0, size), int), *map(coordinates.places, coordinates.layers)])
         self.block_roots = np.tile(np.eye(size), (len(self.places), 1, 1))
 
-    def _learn_geometry(self, group_moved: bool) -> None:
+    def _learn_geometry(self, group_moved: bool = True) -> None:
         coordinates = self.coordinates
         if coordinates.layers:
             coordinates.density = geometry.with_stand_ins(coordinates, self.visited)
@@ -140,15 +157,21 @@ class Chains:
         return moves.Moves(
             moves.Hamiltonian(0, n_group, self.group_root, self.owners[0], n_steps[0], 1.0),
             moves.Hamiltonian(n_group, self.places.size, blocks, self.owners[1], n_steps[1], 0.8),
-            geometry.jumps(coordinates, self.visited, self.block_roots, count, self.restate, self.rng),
-            bool(_CENTRED and with_group and coordinates.problem.pooled),
+            geometry.jumps(
+                coordinates,
+                self.visited,
+                self.restate(self.found),
+                self.block_roots,
+                count,
+                self.restate,
+                self.rng,
+            ),
             target_accept,
         )
 
-    def _run(self, stage: str, n: int, thin: int, target_accept: float, with_group: bool) -> Draws:
+    def _run(self, stage: str, sweep: moves.Moves, n: int, thin: int) -> Draws:
         chains, coordinates = self.options.chains, self.coordinates
-        shared = (coordinates.density, self._moves(target_accept, with_group), thin)
-        del self.visited
+        shared = (coordinates.density, sweep, thin)
         every = moves.Chain(
             point=self.points,
             steps=np.tile(self.steps, (chains, 1)),

@@ -5,7 +5,7 @@ import numpy as np
 from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.models.problem import PriorVector, Problem
 from hierq.sampling import priors
-from hierq.sampling.density import Density, Layer, Point, Sparse, sd_coordinate
+from hierq.sampling.density import LARGE_SD, Density, Layer, Point, Sparse
 
 
 def sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Sparse:
@@ -91,16 +91,17 @@ class Coordinates:
         width = np.minimum(priors.typical(self.density.priors[:n_means])[1], 1)
         plain[:, :n_means] = self.location + width * scatter[:, :n_means]
         sds = (self.typical if self.apart else 0.7 * self.typical) * np.exp(scatter[:, n_means:])
-        plain[:, n_means : scatter.shape[1]] = np.vectorize(sd_coordinate.py_func, [float])(sds, self.knees)
+        plain[:, n_means : scatter.shape[1]] = self._sd_coordinates(sds)
         return points
 
-    def widen(self, points: np.ndarray, factor: float) -> None:
-        """Multiply the sds in the points' `plain` parts, and leave the effects as they are."""
+    def scattered(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Points with these group levels, but sds as wide as they may plausibly be, and z from its prior."""
+        points = points.copy()
         parts, sds = self.parts(points), slice(len(self.location), len(self.density.priors))
-        parts.plain[:, sds] = np.vectorize(sd_coordinate.py_func, [float])(
-            factor * parts.draw[:, sds], self.knees
-        )
-        parts.plain[:, self.n_group :] /= factor
+        wider = parts.draw[:, sds] * (1 + 5 / np.sqrt(len(self.problem.lanes.subjects)) * (not self.apart))
+        parts.plain[:, sds] = self._sd_coordinates(wider)
+        parts.plain[:, self.n_group :] = 1.3 * rng.normal(size=(len(points), self.size - self.n_group))
+        return points
 
     def owners(self, of_unit: np.ndarray) -> np.ndarray:
         """Each entry of a point's owner, given each unit's. What no unit has alone goes with the first."""
@@ -119,3 +120,7 @@ class Coordinates:
         x = drawn[..., -self.density.subjects.sds.size :]
         order = np.argsort(np.column_stack(list(self.problem.columns.values())).ravel())
         return np.concatenate([x[..., order], x], axis=-1)
+
+    def _sd_coordinates(self, sds: np.ndarray) -> np.ndarray:
+        soft = LARGE_SD * np.arcsinh(sds / LARGE_SD) / self.knees
+        return soft + np.log(-np.expm1(-soft))

@@ -117,13 +117,6 @@ def multiply(
 
 
 @jit
-def sd_coordinate(sd: float, knee: float) -> float:
-    """Where an sd is in a position."""
-    soft = LARGE_SD * math.asinh(sd / LARGE_SD) / knee
-    return soft + math.log(-math.expm1(-soft))
-
-
-@jit
 def _place_group(priors: np.ndarray, knees: np.ndarray, point: Point, stretch: np.ndarray) -> float:
     """Draw the coefficients and sds, and return their log prior. `stretch` is their slope in the position."""
     total = 0.0
@@ -142,7 +135,7 @@ def _place_group(priors: np.ndarray, knees: np.ndarray, point: Point, stretch: n
 
 
 @jit
-def place_correlations(free: np.ndarray, eta: float, cholesky: np.ndarray) -> float:
+def _place_correlations(free: np.ndarray, eta: float, cholesky: np.ndarray) -> float:
     """Fill the Cholesky factor, whose rows are (sinh of free values, 1) normalised. Return its LKJ log prior."""
     total, size = 0.0, len(cholesky)
     for i in range(size):
@@ -266,8 +259,8 @@ def evaluate(density: Density, point: Point, from_plain: bool, rescore: bool, wi
     copy(point.terms, np.zeros(n_units))
     stretch, cholesky, identity = np.zeros(n_scalars), np.zeros((size, size)), np.zeros((size, size))
     point.terms[0] += _place_group(density.priors, density.knees, point, stretch)
-    point.terms[0] += place_correlations(point.position[n_scalars:], density.eta, cholesky)
-    place_correlations(stretch, 0.0, identity)
+    point.terms[0] += _place_correlations(point.position[n_scalars:], density.eta, cholesky)
+    _place_correlations(stretch, 0.0, identity)
     at = n_scalars + (cholesky.size if density.eta else 0)
     copy(point.draw[n_scalars:at], cholesky.ravel())
 

@@ -10,7 +10,7 @@ _SUBJECTS = (
     "a Hamiltonian move and independence Metropolis jumps for each subject, accepted subject by subject"
 )
 _MOVES = {
-    "partial": f"{_GROUP}, which carried the subjects' values along; {_SUBJECTS}; and Metropolis updates of the sds",
+    "partial": f"{_GROUP}, which carried the subjects' values along, and then {_SUBJECTS}",
     "none": _SUBJECTS,
     "complete": _GROUP,
 }

@@ -116,12 +116,13 @@ def turns(coordinates: Coordinates) -> tuple[np.ndarray, np.ndarray]:
 def jumps(
     coordinates: Coordinates,
     visited: np.ndarray,
+    found: np.ndarray,
     root: np.ndarray,
     count: int,
     restate: Callable[[np.ndarray], np.ndarray],
     rng: np.random.Generator,
 ) -> Jumps:
-    """Proposals that resemble each block's earlier draws, with its prior as the wide component."""
+    """Proposals that resemble each block's draws and the modes `found`, with its prior as the wide component."""
     size = len(coordinates.density.subjects.sds)
     each = [coordinates.places(layer) for layer in coordinates.layers]
     places = np.concatenate([np.zeros((0, size), int), *each])
@@ -134,13 +135,19 @@ def jumps(
     centre, *corners = np.concatenate(wide, axis=1)
     both = np.stack([_BANDWIDTH * root, np.stack(corners, axis=-1) - centre[..., None]], axis=1)
     inverses, log_sizes = np.linalg.inv(both), np.linalg.slogdet(both)[1]
-    seen = inverses[:, 0] @ coordinates.parts(visited).position[:, places].transpose(1, 2, 0)
-    # Outlying draws are preferred: a chain sticks wherever proposals are rare.
-    distance = ((seen - seen.mean(axis=2, keepdims=True)) ** 2).sum(axis=1)
-    keys = rng.exponential(size=distance.shape) / (distance + distance.mean(axis=1, keepdims=True) + 1e-9)
-    chosen = np.argsort(keys)[:, np.arange(_CENTRES) % len(visited)]
+    known = [coordinates.parts(points) for points in (visited, found)]
+    seen = inverses[:, 0] @ np.vstack([p.position[:, places] for p in known]).transpose(1, 2, 0)
+    slopes = root.mT @ np.vstack([p.gradient[:, places] for p in known]).transpose(1, 2, 0)
+    terms = np.vstack([p.terms for p in known]).T
+    firsts = [np.unique(layer.block_of_unit, return_index=True)[1] for layer in coordinates.layers]
+    terms = np.vstack([terms[:0], *(np.add.reduceat(terms, first) for first in firsts)])
+    # Outlying points are preferred, since a chain sticks wherever proposals are rare, unless they fit badly.
+    usual = slice(len(visited))
+    distance = ((seen - seen[..., usual].mean(axis=2, keepdims=True)) ** 2).sum(axis=1)
+    misfit = np.maximum(terms[:, usual].mean(axis=1, keepdims=True) - size - terms, 0)
+    weight = np.log(distance + distance[:, usual].mean(axis=1, keepdims=True) + 1e-9) - misfit / 2
+    chosen = np.argsort(-weight - rng.gumbel(size=weight.shape))[:, np.arange(_CENTRES) % seen.shape[2]]
     # A steep gradient marks a narrow mode.
-    slopes = root.mT @ coordinates.parts(visited).gradient[:, places].transpose(1, 2, 0)
     sharpness = np.take_along_axis(np.sqrt((slopes**2).mean(axis=1) / 2).clip(1, 4), chosen, axis=1)
     return Jumps(
         count,

@@ -14,16 +14,11 @@ import numpy as np
 from hierq.likelihood.compile import instructions
 from hierq.sampling.density import (
     Density,
-    Layer,
-    Point,
     Sparse,
     evaluate,
     multiply,
-    place_correlations,
     point_at,
-    sd_coordinate,
 )
-from hierq.sampling.priors import log_prior
 from hierq.sampling.stacks import OPTIONS, copy, jit
 
 # Stan's and nutpie's threshold.
@@ -32,7 +27,6 @@ _DIVERGENT_ERROR = 1000.0
 _SHORT_SHARE, _SHORTEST_SHARE = 0.15, 0.04
 # The share of jumps proposed from the wide component, which finds modes that no chain has visited.
 _WIDE_SHARE = 0.15
-_SD_STEPS = 6
 
 RECORD = np.dtype(
     [
@@ -85,12 +79,11 @@ class Jumps(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """One iteration, with `centred` updates of the sds. A `target_accept` above 0 tunes the step sizes."""
+    """One iteration. A `target_accept` above 0 tunes the step sizes."""
 
     group: Hamiltonian
     subjects: Hamiltonian
     jumps: Jumps
-    centred: bool
     target_accept: float
 
 
@@ -265,49 +258,9 @@ def _jump(density: Density, jumps: Jumps, turn: int, point: np.ndarray, rng: Any
     return _accept(point, proposal, density.ends[4], jumps.owners[turn], log_odds, rng)
 
 
-@jit
-def _redraw_sds(density: Density, layer: Layer, cholesky: np.ndarray, point: Point, rng: Any) -> None:
-    """Metropolis steps for the sds given the effects, which need no likelihood. They change only `plain`.
-
-    This is the centred form, which is at its best where an sd is large and the Hamiltonian move at its worst.
-    """
-    (size, blocks), z, count = layer.sds.shape, point.plain[layer.first :], len(density.priors)
-    for i in range(size):
-        # Dividing an sd by r moves z by (r - 1) * effect / sd along this column of the factor's inverse.
-        column, sums, effect = np.zeros(size), np.zeros((4, count)), np.zeros(blocks)
-        for j in range(i, size):
-            column[j] = i == j
-            for k in range(i, j):
-                column[j] -= cholesky[j, k] * column[k]
-            column[j] /= cholesky[j, j]
-        for n in range(blocks):
-            for j in range(i + 1):
-                effect[n] += cholesky[i, j] * z[j * blocks + n]
-            sums[0, layer.sds[i, n]] += 1
-            for j in range(i, size):
-                sums[1, layer.sds[i, n]] += column[j] * effect[n] * z[j * blocks + n]
-                sums[2, layer.sds[i, n]] += (column[j] * effect[n]) ** 2
-        for s in range(count):
-            old = sd = point.draw[s]
-            best = log_prior(density.priors[s], sd)[0]
-            for _ in range(_SD_STEPS if sums[0, s] else 0):
-                new = sd * math.exp(1.5 * rng.standard_normal() / math.sqrt(sums[0, s]))
-                shift = old / new - 1
-                value = log_prior(density.priors[s], new)[0] + (sums[0, s] - 1) * math.log(old / new)
-                value -= shift * (sums[1, s] + 0.5 * shift * sums[2, s])
-                if math.log(rng.random()) < value - best:
-                    sd, best, sums[3, s] = new, value, shift
-                    point.plain[s] = sd_coordinate(sd, density.knees[s])
-        for j in range(i, size):
-            for n in range(blocks):
-                z[j * blocks + n] += sums[3, layer.sds[i, n]] * column[j] * effect[n]
-
-
 def advance(density: Density, moves: Moves, thin: int, chain: Chain, rng: Any) -> None:
     """Make `thin` iterations for each row of the chain's draws, from the `plain` part of its point."""
     point, jumps, n_rows = point_at(density.ends, chain.point), moves.jumps, len(chain.draws)
-    size = len(density.subjects.sds)
-    cholesky = np.zeros((size, size))
     # Numba would compile `evaluate` again for each combination of literal flags.
     yes, no = thin > 0, thin < 0
     evaluate(density, point, yes, yes, yes)
@@ -330,11 +283,7 @@ def advance(density: Density, moves: Moves, thin: int, chain: Chain, rng: Any) -
             turn = (iteration * jumps.number + k) % len(jumps.turns)
             record.jump_rate += _jump(density, jumps, turn, chain.point, rng) / (jumps.number * thin)
             record.n_steps += 1
-        for level in range(2 if moves.centred else 0):
-            layer, eta = (density.units, 0.0) if level else (density.subjects, density.eta)
-            place_correlations(point.plain[len(density.priors) :], eta, cholesky)
-            _redraw_sds(density, layer, cholesky, point, rng)
-        evaluate(density, point, yes, no, yes)
+        evaluate(density, point, no, no, yes)
 
         record.lp = point.terms.sum()
         record.energy = kinetic - record.lp

@@ -29,10 +29,6 @@ class Options:
         if self.nuts_sampler is not None:
             require_known(self.nuts_sampler, ["nutpie", "numpyro"], "nuts_sampler")
 
-    def acceptance(self, n_units: int) -> float:
-        """The acceptance rate to tune for."""
-        return self.target_accept or 0.8
-
     @property
     def threads(self) -> int:
         """How many chains run at once."""

@@ -19,6 +19,7 @@ MOST_ITERATIONS = 32_000
 # Counted in trials times gradients rather than in seconds, so that a busy machine gives the same fit.
 MOST_WORK = 1e11
 MOST_RESTARTS = 4
+_UNSETTLED = 5
 _STORED_BYTES = 300e6
 _REFUSED_BYTES = 8e9
 
@@ -52,6 +53,15 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
             if diagnostics.divergences and restarts < MOST_RESTARTS:
                 sampler.take_smaller_steps()
                 restarts, discarded_steps = restarts + 1, discarded_steps + steps
+                del idata
+                draws = sampler.draw(len(draws), thin)
+            elif (
+                diagnostics.shortfall > _UNSETTLED
+                and not discarded_steps
+                and 2 * len(draws) * thin <= MOST_ITERATIONS
+            ):
+                # So far off, the chains may still have been settling: count those draws as warm-up.
+                discarded_steps = steps
                 del idata
                 draws = sampler.draw(len(draws), thin)
             elif diagnostics.failures and growth * len(draws) * thin <= MOST_ITERATIONS:

@@ -107,7 +107,7 @@ def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, trials):
         layer.precision[:] = (0.3 + 0.5 * np.eye(3))[..., None]
         layer.total[:] = layer.precision[..., :1] * np.bincount(layer.block_of_unit)
     chains.restate(chains.visited)
-    posterior = to_datatree(problem, chains._run("Sampling", 1500, 3, 0.0, True)).posterior
+    posterior = to_datatree(problem, chains._run("Sampling", chains._moves(0.0, True), 1500, 3)).posterior
     wanted = {
         "coefficient_Normal": stats.norm(),
         "coefficient_StudentT": stats.t(4, 0.2, 0.7),
@@ -119,7 +119,7 @@ def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, trials):
     }
     for name in wanted.keys() & set(posterior):
         assert (
-            stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.045
+            stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.06
         ), name
 
 

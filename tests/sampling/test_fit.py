@@ -244,7 +244,7 @@ def test_intervals_are_arvizs(seed, prob):
         ),
         (lambda t: t, {"learner": "r1"}, "Unknown learner 'r1'.*'r0_split'"),
         (lambda t: t, {"by": "sex"}, "by names the column 'sex'"),
-        (lambda t: t, {"by": "block"}, "changes within subject 's00'.*within='block'"),
+        (lambda t: t, {"by": "block"}, "'block' changes within subjects"),
         (lambda t: t, {"priors": {"r0": {}}}, "Unknown parameter in priors 'r0'.*'r0_reward'"),
         (lambda t: t, {"priors": {"all": {"sd": "Normal(0, 1)"}}}, "'HalfNormal'"),
         (lambda t: t, {"priors": {"all": {"mean": "Normal(0, -1)"}}}, "positive scale"),
