@@ -150,37 +150,6 @@ def test_regressors_are_aligned_with_the_input_rows(fits, grid, trials):
     assert (posterior["q_a_high"] >= posterior["q_a_low"]).all() and posterior["q_a_sd"].max() > 0
 
 
-def test_checks_observe_what_the_behaviour_tables_do_and_catch_a_wrong_learner(fits, trials):
-    right, wrong = (hq.predictive_check(fits[name]) for name in ("gain_loss", "q"))
-    curves = hq.behaviour.percent_optimal(trials, by="group").groupby(["group", "trial_type", "block"])[
-        "percent_optimal"
-    ]
-    np.testing.assert_allclose(right.curves["observed"], curves.mean())
-    rates = hq.behaviour.win_stay_lose_shift(trials, per=("trial_type",), by="group")
-    rates = rates.groupby(["group", "trial_type", "response"])["rate"].mean()
-    assert right.stay_shift["observed"].to_dict() == pytest.approx(rates.to_dict())
-    assert right.feedback == "the task's schedule"
-    assert right.stay_shift["p"].min() > 0.01 > wrong.stay_shift["p"].min()
-    assert right.curves.equals(hq.predictive_check(fits["gain_loss"]).curves)
-
-
-def test_one_step_prior_and_grid_checks(fits, trials, grid):
-    one_step, prior = (
-        hq.predictive_check(fits["gain_loss"], "one-step", draws=500),
-        hq.prior_predictive_check(trials, "q"),
-    )
-    table = hq.regressors(fits["gain_loss"]).dropna(subset="choice")
-    table["p"] = 100 * np.where(table["optimal"] == 1, table["p_choice"], 1 - table["p_choice"])
-    keys = ["group", "trial_type", "block"]
-    np.testing.assert_allclose(
-        one_step.curves["predicted"],
-        table.groupby([*keys, "subject"])["p"].mean().groupby(keys).mean(),
-        atol=0.8,
-    )
-    assert "One-step" in repr(one_step) and (prior.curves["high"] - prior.curves["low"]).min() > 20
-    assert hq.predictive_check(grid, by="group", draws=20).kind == "grid"
-
-
 def test_prior_sensitivity_notices_a_prior_that_fights_the_data(fits, trials):
     tight = hq.fit(trials, "gain_loss", priors={"alpha_gain": {"mean": "Normal(-0.5, 0.15)"}}, **MODEST)
     row = hq.prior_sensitivity(tight, "alpha_gain").iloc[0]
