@@ -51,7 +51,9 @@ def main(count):
         options = {"formula": {"alpha_loss": "theta + unrelated"}, "cores": 1, "progressbar": False}
         found.append(hq.fit(cohort(seed), "gain_loss", random_seed=seed, **options).slope())
     table = pd.concat(found)
-    table["truth"] = table["covariate"].map({"theta": SLOPE, "mean(theta)": -0.3, "unrelated": 0.0})
+    table["truth"] = table["covariate"].map(
+        {"theta": SLOPE, "mean(theta)": -0.3, "unrelated": 0.0, "mean(unrelated)": 0.0}
+    )
     table["covered"] = table["truth"].between(table["hdi_low"], table["hdi_high"])
     table["found"] = table["hdi_low"] * table["hdi_high"] > 0
     shown = table.groupby("covariate")[["truth", "mean", "sd", "covered", "found", "converged"]].mean()
