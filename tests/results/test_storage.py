@@ -153,6 +153,8 @@ def test_a_saved_fit_states_what_the_defaults_decided(fit, tmp_path):
             np.testing.assert_array_equal(getattr(loaded.lanes, name), getattr(problem.lanes, name))
 
 
+# h5netcdf complains as it closes a file that it could not open.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_no_damaged_block_goes_unnoticed(fit, tmp_path):
     path = fit.save(tmp_path / "fit.nc")
     whole = path.read_bytes()
