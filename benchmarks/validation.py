@@ -26,7 +26,7 @@ PERSEVERATING = hq.learner("q+trace", fixed={"trace_rate": 1})
 
 def calibration(replicates=300, **run):
     result = hq.studies.calibration(
-        "r0_split", Cohort(8, 80), replicates=replicates, chains=2, draws=800, **run
+        "r0_split", Cohort((4, 4), 80), replicates=replicates, chains=2, draws=800, **run
     )
     print(result, "\nDraws after thinning:", result.rows["n_draws"].quantile([0, 0.5, 1]).tolist())
     return result.passed and not result.controls["passed"].any()

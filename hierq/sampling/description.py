@@ -47,5 +47,5 @@ def describe(options: Options, idata: xr.DataTree) -> str:
         times = "once" if restarts == 1 else f"{restarts} times"
         words += f" After divergences, the draws were discarded and redrawn with smaller steps ({times})."
     if options.draws is None:
-        words += " The number of draws was set by the convergence criteria, up to a limit."
+        words += " The lengths of warm-up and sampling were set by the convergence criteria, up to a limit."
     return words

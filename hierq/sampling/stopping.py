@@ -1,5 +1,6 @@
 """Sample until the draws can be trusted, within bounds on memory and work."""
 
+import itertools
 import math
 from typing import Any
 
@@ -19,6 +20,7 @@ MOST_ITERATIONS = 32_000
 # Counted in trials times gradients rather than in seconds, so that a busy machine gives the same fit.
 MOST_WORK = 1e11
 MOST_RESTARTS = 4
+# A first run that would need this many times its draws is not kept.
 _UNSETTLED = 5
 _STORED_BYTES = 300e6
 _REFUSED_BYTES = 8e9
@@ -40,16 +42,16 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
         most_stored = min(MOST_STORED_DRAWS, max(_STORED_BYTES / draw_bytes, FIRST_DRAWS))
         # However large the study, it may run about four times as long as its first draws took.
         most_steps = max(MOST_WORK / len(problem.lanes.observed), 4.5 * draws.statistics["n_steps"].sum())
-        while True:
+        for runs in itertools.count(1):
             progress("Checking convergence", 1, 1)
             idata = to_datatree(problem, draws)
-            idata.posterior.attrs |= {"thin": thin, "restarts": restarts}
+            idata.posterior.attrs |= {"thin": thin, "restarts": restarts, "runs": runs}
             diagnostics = diagnose(idata, list(problem.learner.parameters))
             steps = draws.statistics["n_steps"].sum()
             # Half as much again if that may do, and otherwise as much again.
             growth = 1.5 if diagnostics.shortfall < 1.4 else 2
             if options.draws or diagnostics.converged or discarded_steps + growth * steps > most_steps:
-                return idata, diagnostics
+                break
             if diagnostics.divergences and restarts < MOST_RESTARTS:
                 sampler.take_smaller_steps()
                 restarts, discarded_steps = restarts + 1, discarded_steps + steps
@@ -70,7 +72,8 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
                     draws, thin = draws.thinned(2), 2 * thin
                 draws += sampler.draw(2 * math.ceil(growth * len(draws) / 2) - len(draws), thin)
             else:
-                return idata, diagnostics
+                break
+    return idata, diagnostics
 
 
 def _sampler(options: Options) -> Any:

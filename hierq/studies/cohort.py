@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -13,9 +13,11 @@ import pandas as pd
 
 from hierq.errors import InputError, listing, require_known, require_result, whole_number
 from hierq.learners import Learner, get_learner
+from hierq.likelihood.fields import Options
 from hierq.likelihood.lanes import codes
-from hierq.likelihood.simulation import Game
+from hierq.likelihood.simulation import Game, task_columns
 from hierq.results.fit import Fit
+from hierq.results.sharing import shareable
 from hierq.tasks.feedback import Rates
 from hierq.tasks.schedule import ORDERS, make_task, subject_labels
 from hierq.trials import as_trials, levels, limits, presentation_order
@@ -140,6 +142,21 @@ class Cohort:
         limits.require_at_most(sum(sizes.values()), limits.MAX_ROWS, "subjects", "the cohort")
         return sizes
 
+    @cached_property
+    def n_options(self) -> int:
+        """The most options that a trial has."""
+        return 2 if self.trials is None else Options(self.trials).codes.shape[1]
+
+    def shareable(self, learners: Iterable[Learner]) -> "Cohort":
+        """The cohort without the columns that these learners' play never reads, to be sent to workers."""
+        if self.trials is None:
+            return self
+        keep = [] if self.by is None else [find_column(self.by, self.trials.columns, "by")]
+        keep += [rate for rate in (self.rates or {}).values() if isinstance(rate, str)]
+        for lanes in (Game.of(learner, self.trials, rates=self.rates).lanes for learner in learners):
+            keep += [*lanes.columns, *task_columns(lanes)]
+        return replace(self, trials=shareable(self.trials, keep))
+
     def require_parameters(self, learners: Iterable[Learner]) -> None:
         """Refuse a mean or an sd that none of the learners would use."""
         known = dict.fromkeys(name for learner in learners for name in learner.parameters)
@@ -161,7 +178,9 @@ class Cohort:
     def game(self, learner: Learner, rng: np.random.Generator) -> Game:
         """The task of one cohort. Its table names each subject's ``group``."""
         if self.trials is not None:
-            return Game.of(learner, self._own_task, rates=self.rates)
+            # The task is worked out from the recorded trials: copies of people would be false evidence of it.
+            task, recorded = self._own_task, Game.of(learner, self.trials, rates=self.rates)
+            return recorded.resampled(task.reset_index(drop=True), task.index.to_numpy())
         groups = np.repeat(list(self.sizes), list(self.sizes.values())).tolist()
         group_of = pd.Series(groups, subject_labels(len(groups)))
         orders = {g: o or (g if g in ORDERS else ORDERS[0]) for g, o in self._by_group(self.order).items()}
@@ -257,6 +276,7 @@ class Cohort:
 
     @cached_property
     def _own_task(self) -> pd.DataFrame:
+        """The cohort's trials, indexed by their positions in `trials`."""
         assert self.trials is not None
         chosen = [
             (group, self._recorded[group][i % len(self._recorded[group])])
@@ -265,15 +285,16 @@ class Cohort:
         ]
         lengths = [len(rows) for _, rows in chosen]
         limits.require_at_most(sum(lengths), limits.MAX_ROWS, "rows", "the cohort")
-        task = self.trials.iloc[np.concatenate([rows for _, rows in chosen])].reset_index(drop=True)
+        positions = np.concatenate([rows for _, rows in chosen])
+        task = self.trials.iloc[positions].reset_index(drop=True)
         task["group"] = np.repeat([group for group, _ in chosen], lengths)
         if self.subjects is not None:
             task["subject"] = np.repeat(subject_labels(len(chosen)), lengths)
         if self.n_trials is None:
-            return task
+            return task.set_axis(positions)
         number = task.groupby(codes(task, [c for c in ("subject", "session") if c in task])).cumcount()
         if self.n_trials > number.max() + 1:
             raise InputError(
                 f"Your longest session has {number.max() + 1} trials. Ask for at most that many."
             )
-        return task[number < self.n_trials].reset_index(drop=True)
+        return task.set_axis(positions)[number.to_numpy() < self.n_trials]

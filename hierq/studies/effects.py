@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from hierq.errors import InputError
-from hierq.mle.grid import GridFit
+from hierq.mle.estimates import Estimates
 from hierq.results.fit import Fit
-from hierq.studies.replicate import GRID, HIERARCHICAL
+from hierq.studies.replicate import HIERARCHICAL
 
 _COLUMNS = ("estimate", "low", "high")
 
 
-def measure(fit: Fit, grid: GridFit | None, expression: str, groups: Sequence[str]) -> list[dict[str, Any]]:
+def measure(fit: Fit, grid: Estimates | None, expression: str, groups: Sequence[str]) -> list[dict[str, Any]]:
     """A group's mean of `expression`, or the difference of two groups' means, with its 95% interval.
 
     The hierarchical interval is the contrast's HDI, and the grid's is that of the papers' t-test.
@@ -22,13 +22,13 @@ def measure(fit: Fit, grid: GridFit | None, expression: str, groups: Sequence[st
     contrast = fit.contrast(expression, *groups, quantity="mean")
     found = {HIERARCHICAL: contrast.loc[0, ["mean", "hdi_low", "hdi_high"]]}
     if grid is not None:
-        found[GRID] = _t_test(grid, fit.marginals.terms(expression), groups)
+        found[grid.method] = _t_test(grid, fit.marginals.terms(expression), groups)
     return [
         {"method": method, **dict(zip(_COLUMNS, map(float, v), strict=True))} for method, v in found.items()
     ]
 
 
-def _t_test(grid: GridFit, terms: Sequence[str], groups: Sequence[str]) -> Any:
+def _t_test(grid: Estimates, terms: Sequence[str], groups: Sequence[str]) -> Any:
     from hierq.behaviour.stats import t_test, two_sample_t
 
     values = grid.estimates[terms[0]] - sum(grid.estimates[name] for name in terms[1:])

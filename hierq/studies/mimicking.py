@@ -11,7 +11,7 @@ from hierq.errors import InputError, require_known
 from hierq.learners import Learner
 from hierq.studies.cohort import Cohort
 from hierq.studies.effects import estimates, measure, require_two_each, share
-from hierq.studies.replicate import Case, Portable, Replicate, grid_beside
+from hierq.studies.replicate import Case, Portable, Replicate, maximum_likelihood
 from hierq.studies.runner import Runner, Study
 from hierq.trials.table import as_list
 
@@ -56,7 +56,7 @@ def mimicry(
         between every pair of groups and, if it can take either sign, with 0 in each group. By default every
         parameter, and the difference of the two learning rates.
     grid : bool
-        Also run the papers' grid search and t-tests.
+        Also run the papers' grid search (or `hierq.fit_mle`, where no grid serves) and t-tests.
     replicates : int
         How many cohorts.
     **options
@@ -70,7 +70,8 @@ def mimicry(
     --------
     >>> mimicry("q+trace", "r0_split", Cohort(36, means={"trace_weight": 0.5}))  # doctest: +SKIP
     """
-    player, model, cohort = Portable.of(generating), Portable.of(fitted), Cohort.given(cohort)
+    cohort = Cohort.given(cohort)
+    player, model = (Portable.of(learner, cohort.n_options) for learner in (generating, fitted))
     cohort.require_parameters([player.learner])
     require_two_each(cohort.sizes)
     parameters, tests = model.learner.parameters, []
@@ -94,7 +95,7 @@ def mimicry(
 def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     trials, _ = case.cohort.play(case.generating.learner, replicate.rng)
     fit = replicate.fit(trials, case.learner)
-    grid = grid_beside(fit) if case.grid else None
+    grid = maximum_likelihood(fit.problem)[0] if case.grid else None
     return pd.DataFrame(
         {"effect": effect, "group": " vs ".join(groups), **row}
         for effect, groups in case.settings["effects"]

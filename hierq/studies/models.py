@@ -10,10 +10,9 @@ from hierq.comparison.ranking import compare
 from hierq.comparison.selection import bms
 from hierq.errors import InputError, require_known
 from hierq.learners import Learner, get_learner
-from hierq.mle.grid import fit_grid
 from hierq.studies.cohort import Cohort
 from hierq.studies.effects import share
-from hierq.studies.replicate import Case, Portable, Replicate
+from hierq.studies.replicate import Case, Portable, Replicate, maximum_likelihood, pose
 from hierq.studies.runner import Runner, Study
 from hierq.trials.table import as_list
 
@@ -62,7 +61,7 @@ def model_recovery(
     cohort : Cohort, optional
         The design, and one population for all. Each learner takes the parameters that it has.
     criteria : sequence of {"loo", "waic", "pxp_loo", "aic", "bic", "pxp_bic"}
-        The first three judge hierarchical fits and the others grid fits. ``pxp`` is the protected
+        The first three judge hierarchical fits and the others maximum likelihood. ``pxp`` is the protected
         exceedance probability, from each subject's LOO or BIC.
     unit : {"subject", "trial"}
         What LOO and WAIC predict, as in `hierq.compare`.
@@ -89,7 +88,8 @@ def model_recovery(
     for criterion in wanted or [None]:
         require_known(criterion, CRITERIA, "criterion")
     require_known(unit, ["subject", "trial"], "unit")
-    fitted, cohort = {str(name): Portable.of(item) for name, item in named.items()}, Cohort.given(cohort)
+    cohort = Cohort.given(cohort)
+    fitted = {str(name): Portable.of(item, cohort.n_options) for name, item in named.items()}
     cohort.require_parameters(portable.learner for portable in fitted.values())
     grid, settings = bool(set(wanted) & set(_GRID)), {"criteria": wanted, "unit": unit}
     cases = [
@@ -102,7 +102,8 @@ def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     trials, _ = case.cohort.play(case.generating.learner, replicate.rng)
     criteria, learners = case.settings["criteria"], {name: p.learner for name, p in case.fitted.items()}
     fits = {n: replicate.fit(trials, m) for n, m in learners.items() if set(criteria) & set(_HIERARCHICAL)}
-    grids = {n: fit_grid(trials, m, cores=1, progressbar=False) for n, m in learners.items() if case.grid}
+    posed = {name: pose(trials, learner) for name, learner in learners.items() if case.grid}
+    grids = dict(zip(posed, maximum_likelihood(*posed.values()), strict=True))
     parts = []
     for criterion in criteria:
         if criterion in _HIERARCHICAL:

@@ -12,7 +12,7 @@ from hierq.errors import InputError, listing, require_known
 from hierq.learners import Learner, get_learner
 from hierq.studies.cohort import Cohort
 from hierq.studies.effects import estimates, measure, require_two_each, share
-from hierq.studies.replicate import Case, Replicate, grid_beside
+from hierq.studies.replicate import Case, Replicate, maximum_likelihood
 from hierq.studies.runner import Runner, Study
 
 _CASE = ["subjects", "n_trials", "difference"]
@@ -85,7 +85,7 @@ def power(
     null : bool
         Also simulate no difference, for the false-positive rate.
     grid : bool
-        Also run the papers' grid search and t-test.
+        Also run the papers' grid search (or `hierq.fit_mle`, where no grid serves) and t-test.
     replicates : int
         Cohorts for each combination of size, length and difference.
     **options
@@ -143,7 +143,7 @@ def _each(values: Any) -> list[Any]:
 def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     trials, _ = case.cohort.play(case.learner, replicate.rng)
     fit, means = replicate.fit(trials, case.learner), case.cohort.population(case.learner)[0]
-    grid, rows = grid_beside(fit) if case.grid else None, []
+    grid, rows = maximum_likelihood(fit.problem)[0] if case.grid else None, []
     for name, (first, second) in means.items():
         facts = {"parameter": name, "target": name == case.settings["parameter"], "true": first - second}
         rows += [facts | row for row in measure(fit, grid, str(name), list(means.index))]

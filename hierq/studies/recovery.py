@@ -8,7 +8,7 @@ import pandas as pd
 
 from hierq.learners import Learner
 from hierq.studies.cohort import Cohort
-from hierq.studies.replicate import GRID, HIERARCHICAL, Case, Replicate, grid_beside
+from hierq.studies.replicate import HIERARCHICAL, Case, Replicate, maximum_likelihood
 from hierq.studies.runner import Runner, Study
 
 
@@ -83,7 +83,7 @@ def parameter_recovery(
     cohort : Cohort, optional
         The design and the population. By default 36 subjects on the papers' task.
     grid : bool
-        Also run the papers' grid search.
+        Also run the papers' grid search, or `hierq.fit_mle` where no grid serves.
     replicates : int
         How many cohorts.
     **options
@@ -105,7 +105,7 @@ def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     trials, truth = case.cohort.play(case.learner, replicate.rng)
     fit, means = replicate.fit(trials, case.learner), case.cohort.population(case.learner)[0]
     subjects, summary, parts = fit.subjects(), fit.summary(), []
-    grid = grid_beside(fit).estimates if case.grid else None
+    grid = maximum_likelihood(fit.problem)[0] if case.grid else None
 
     def add(level: str, method: str, true: pd.Series, *found: pd.Series) -> None:
         labels = {"level": level, "method": method, "parameter": true.name, "unit": true.index.astype(str)}
@@ -117,6 +117,6 @@ def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
         add("subject", HIERARCHICAL, truth[name], *(subjects[name + end] for end in ends))
         add("group", HIERARCHICAL, means[name], *(summary.loc[name]["mean" + end] for end in ends))
         if grid is not None:
-            add("subject", GRID, truth[name], grid[name])
-            add("group", GRID, means[name], grid[name].groupby(truth["group"]).mean())
+            add("subject", grid.method, truth[name], grid.estimates[name])
+            add("group", grid.method, means[name], grid.estimates[name].groupby(truth["group"]).mean())
     return pd.concat(parts)

@@ -4,6 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -15,14 +16,16 @@ from hierq.errors import InputError
 from hierq.learners import Learner, get_learner
 from hierq.learners.description import describe, restore
 from hierq.learners.program import flatten
-from hierq.mle.grid import GridFit, fit_grid, search_grid
+from hierq.mle.estimates import Estimates
+from hierq.mle.grid import search_grid
+from hierq.mle.optimum import optimise
 from hierq.models.problem import Problem, Settings
 from hierq.results.fit import Fit
 from hierq.results.fitting import solve
 from hierq.sampling.options import Options
 from hierq.studies.cohort import Cohort
 
-HIERARCHICAL, GRID = "hierarchical", "grid"
+HIERARCHICAL = "hierarchical"
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,15 @@ class Portable:
     source: Learner | None = None
 
     @classmethod
-    def of(cls, learner: str | Learner) -> "Portable":
+    def of(cls, learner: str | Learner, n_options: int = 2) -> "Portable":
         """Describe a learner."""
         found = get_learner(learner)
-        described = describe(found)
+        described = describe(found, n_options)
         if described.get("program", True) is not None:
             return cls(json.dumps(described))
         return cls(
-            json.dumps(described | {"graph": flatten(found.graph().nodes.values())[0]}, default=str), found
+            json.dumps(described | {"graph": flatten(found.graph(n_options).nodes.values())[0]}, default=str),
+            found,
         )
 
     @property
@@ -80,9 +84,12 @@ class Replicate:
         return fit
 
 
-def grid_beside(fit: Fit) -> GridFit:
-    """The grid estimates from the trials of a hierarchical fit."""
-    return search_grid(fit.learner, fit.lanes, cores=1)
+def maximum_likelihood(*problems: Problem) -> list[Estimates]:
+    """Each subject's own estimates: from the papers' grid if it serves every problem, and else by `fit_mle`."""
+    if all(p.lanes.n_options == 2 and p.lanes.response.observed == ("choice",) for p in problems):
+        with suppress(InputError):  # a parameter has no grid, or the grid is too large
+            return [search_grid(p.learner, p.lanes, cores=1) for p in problems]
+    return [optimise(p.learner, p.lanes, cores=1) for p in problems]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +104,15 @@ class Case:
     settings: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        learners = [portable.learner for portable in (self.generating, *self.fitted.values())]
+        object.__setattr__(self, "cohort", self.cohort.shareable(learners))
+
     @classmethod
     def single(cls, work: Any, cohort: Cohort | None, learner: str | Learner, **rest: Any) -> "Case":
         """A case that fits the learner that it simulates."""
-        portable, cohort = Portable.of(learner), Cohort.given(cohort)
+        cohort = Cohort.given(cohort)
+        portable = Portable.of(learner, cohort.n_options)
         cohort.require_parameters([portable.learner])
         return cls(work, cohort, portable, {portable.learner.name: portable}, **rest)
 
@@ -123,13 +135,7 @@ class Case:
         """Raise now what would make every replicate fail."""
         trials, _ = self.cohort.play(self.generating.learner, np.random.default_rng(0))
         for portable in self.fitted.values():
-            table = pose(trials, portable.learner).lanes.table
-            if self.grid:
-                first = table[table["subject"] == table["subject"].iloc[0]]
-                try:
-                    fit_grid(first, portable.learner, cores=1, progressbar=False)
-                except InputError as error:
-                    raise InputError(f"{error} Or run the study without the grid: grid=False.") from error
+            pose(trials, portable.learner)
 
 
 @dataclass(frozen=True, eq=False)

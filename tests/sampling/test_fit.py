@@ -20,6 +20,8 @@ import hierq as hq
 from hierq.results.marginals import interval
 from hierq.sampling import chains
 from hierq.sampling import stopping as sampling
+from hierq.sampling.description import describe
+from hierq.sampling.diagnostics import diagnose
 from hierq.sampling.options import Options
 
 quiet = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
@@ -197,6 +199,38 @@ def test_a_rate_is_informed_where_the_likelihood_changes_in_steps(cases):
     learner = hq.Learner("greedy", parameters, {"q_a": 0.0, "q_b": 0.0}, greedy_step)
     informed = hq.fit(hq.read_trials(cases / "greedy.csv"), learner, **QUICK).informed
     assert informed.any().tolist() == [True, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::hierq.DataWarning")
+def test_people_who_learn_backwards_are_fitted(cases):
+    trials = hq.read_trials(cases / "below_chance.csv")
+    result = hq.fit(trials, "q", by="group", priors={"alpha": {"bounds": (-1, 1)}}, random_seed=1)
+    alpha = result.subjects()["alpha"]
+    assert result.diagnostics.converged and alpha[["d0", "d1", "d2", "d3"]].max() < 0 < alpha["c0"]
+
+
+@pytest.mark.slow
+def test_a_likelihood_in_steps_converges_by_default():
+    learner = hq.Learner("greedy", {"rate": (0, 1), "slips": (0, 1)}, {"q_a": 0.0, "q_b": 0.0}, greedy_step)
+    trials, _ = hq.studies.Cohort(20, 80, means={"slips": 0.2}).simulate(learner, 1)
+    result = hq.fit(trials, learner, random_seed=1)
+    assert result.diagnostics.converged
+    assert result.summary().loc[("slips", "all"), "mean"] == pytest.approx(0.2, abs=0.08)
+
+
+@quiet
+def test_choices_that_look_miscoded_are_named_before_sampling():
+    flipped = cohort("q", 12, 1).assign(optimal=lambda t: 1 - t["optimal"])
+    with pytest.warns(hq.DataWarning, match="optimal"):
+        hq.fit(flipped, "q", **QUICK)
+
+
+def test_paths_that_diverged_and_were_tried_again_are_reported(fit):
+    idata = fit.idata.copy(deep=True)
+    idata["sample_stats"]["retries"].values[:] = 0
+    idata["sample_stats"]["retries"].values[0, :5] = 31
+    assert "0 divergences (155 paths diverged" in diagnose(idata, list(fit.learner.parameters)).message
+    assert "diverged (155)" in describe(fit.options, idata)
 
 
 @quiet
