@@ -108,10 +108,10 @@ def _lower(call: Any, arrays: list[np.ndarray]) -> Sequence[Any]:
             ]
         )
     if kind == "Argmax" and arrays[0].ndim == 1:
-        best = reduce(partial(apply, "maximum"), arrays[0])
-        return [
-            reduce(lambda later, k: switch(arrays[0][k] < best, later, k), range(len(arrays[0]))[::-1], 0)
-        ]
+        best, place = reduce(partial(apply, "maximum"), arrays[0]), as_node(0)
+        for k in reversed(range(len(arrays[0]))):
+            place = switch(arrays[0][k] < best, place, k)
+        return [place]
     if kind in _AS_IN_NUMPY and (kind == "Dot" or not hasattr(op, "core_op")):
         return [_AS_IN_NUMPY[kind](op, *arrays)]
     if (
