@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from hierq.errors import InputError, listing
 from hierq.likelihood.compile import instructions, pointers
 from hierq.likelihood.compile.cache import compiled
 from hierq.models.draws import Draws
@@ -28,6 +29,7 @@ _GROUP_PATH, _SUBJECT_PATH = 2.2, 2.4
 _GROUP_STEPS, _SUBJECT_STEPS = 16, 6
 _JUMPS = 4
 _VISITED_PER_CHAIN = 80
+_OVERFLOWING = 1e30
 # Thinning aims at this autocorrelation time for the slowest group-level value, since R-hat needs an ESS near 1,000.
 _AUTOCORRELATION, _MOST_THIN = 3.0, 4
 
@@ -138,6 +140,16 @@ class Chains:
 
     def _learn_geometry(self, group_moved: bool = True) -> None:
         coordinates = self.coordinates
+        sound = np.abs(coordinates.parts(self.visited).scored) < _OVERFLOWING
+        if not sound.all(axis=1).any():
+            units = coordinates.problem.lanes.units
+            slopes, values = np.split(sound[-1], [-len(units)])
+            who = listing(units[~(values & slopes.reshape(len(units), -1).all(axis=1))])
+            raise InputError(
+                f"The likelihood of subject {who}, or its gradient, is not finite at any values that were tried. "
+                "Look for a log, root or division of 0 in the step, or narrow the parameters' bounds."
+            )
+        self.visited = self.visited[sound.all(axis=1)]
         if coordinates.layers:
             coordinates.density = geometry.with_stand_ins(coordinates, self.visited)
             self.block_roots = geometry.roots(coordinates, self.restate(self.visited), self.places)

@@ -113,6 +113,7 @@ def turns(coordinates: Coordinates) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+@np.errstate(all="ignore")  # a search may end where the likelihood overflows
 def jumps(
     coordinates: Coordinates,
     visited: np.ndarray,
@@ -148,7 +149,7 @@ def jumps(
     weight = np.log(distance + distance[:, usual].mean(axis=1, keepdims=True) + 1e-9) - misfit / 2
     chosen = np.argsort(-weight - rng.gumbel(size=weight.shape))[:, np.arange(_CENTRES) % seen.shape[2]]
     # A steep gradient marks a narrow mode.
-    sharpness = np.take_along_axis(np.sqrt((slopes**2).mean(axis=1) / 2).clip(1, 4), chosen, axis=1)
+    sharpness = np.take_along_axis(np.fmin(np.sqrt((slopes**2).mean(axis=1) / 2).clip(1), 4), chosen, axis=1)
     return Jumps(
         count,
         *turns(coordinates),

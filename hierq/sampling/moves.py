@@ -116,10 +116,11 @@ def _accept(
 ) -> float:
     """Metropolis's rule for each owner, after adding the change in its terms to `log_odds`. Returns the rate."""
     for i in range(terms, len(point)):
-        log_odds[owners[i]] += proposal[i] - point[i]
+        # A chain that starts where the likelihood is undefined takes any way out.
+        log_odds[owners[i]] += proposal[i] - (-math.inf if math.isnan(point[i]) else point[i])
     accepted, count = np.zeros(len(log_odds)), 0.0
     for k in range(len(log_odds)):
-        accepted[k] = math.log(rng.random()) < log_odds[k] < math.inf
+        accepted[k] = math.log(rng.random()) < log_odds[k]
         count += accepted[k]
     for i in range(len(point)):
         point[i] = proposal[i] if accepted[owners[i]] else point[i]

@@ -209,6 +209,22 @@ def test_people_who_learn_backwards_are_fitted(cases):
     assert result.diagnostics.converged and alpha[["d0", "d1", "d2", "d3"]].max() < 0 < alpha["c0"]
 
 
+@quiet
+@pytest.mark.parametrize("least", [0.8, 1.5])
+def test_a_likelihood_that_is_undefined_where_chains_start(trials, least):
+    import pytensor.tensor as pt
+
+    def step(state, trial, p):
+        return {"logit": pt.log(p.weight - least) * state.last, "last": 2 * trial.choice - 1}
+
+    learner = hq.Learner("partial", {"weight": (0, 1)}, {"last": 0.5}, step)
+    if least < 1:
+        assert hq.fit(trials, learner, **QUICK | {"tune": 300}).idata.posterior["weight"].min() > least
+    else:
+        with pytest.raises(hq.InputError, match=r"subject 's00'.*not finite"):
+            hq.fit(trials, learner, **QUICK)
+
+
 @pytest.mark.slow
 def test_a_likelihood_in_steps_converges_by_default():
     learner = hq.Learner("greedy", {"rate": (0, 1), "slips": (0, 1)}, {"q_a": 0.0, "q_b": 0.0}, greedy_step)
