@@ -146,6 +146,11 @@ class Job:
     options: Options
     key: tuple[int, int]
 
+    @property
+    def portable(self) -> bool:
+        """Whether its learners can be sent to a local process."""
+        return all(p.source is None for p in (self.case.generating, *self.case.fitted.values()))
+
     def __call__(self) -> str:
         """Run it, and return its record as JSON. An error is a result too."""
         seed = np.random.SeedSequence(self.options.random_seed, spawn_key=self.key)

@@ -10,35 +10,44 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager, suppress
 from operator import call
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from hierq.errors import InputError
-from hierq.studies.replicate import Job
 
-type Finished = Generator[tuple[Job, str]]
+type Finished[J] = Generator[tuple[J, str]]
 
 
-def finish(jobs: Sequence[Job], cores: int, client: Any) -> Finished:
+class Work(Protocol):
+    """A job for `finish`."""
+
+    @property
+    def portable(self) -> bool:
+        """Whether it can be sent to a local process."""
+
+    def __call__(self) -> str:
+        """Run it, and return its record."""
+
+
+def finish[J: Work](jobs: Sequence[J], cores: int, client: Any) -> Finished[J]:
     """Yield each job with its record, as they finish. Closing the generator stops the rest."""
-    learners = [p for job in jobs for p in (job.case.generating, *job.case.fitted.values())]
     if jobs and client is not None:
         yield from _on_dask(jobs, client)
-    elif min(cores, len(jobs)) > 1 and all(portable.source is None for portable in learners):
+    elif min(cores, len(jobs)) > 1 and all(job.portable for job in jobs):
         yield from _on_processes(jobs, min(cores, len(jobs)))
     else:
         yield from ((job, job()) for job in jobs)
 
 
-def _submit(executor: Executor, jobs: Sequence[Job]) -> dict[Any, Job]:
+def _submit[J: Work](executor: Executor, jobs: Sequence[J]) -> dict[Any, J]:
     return {executor.submit(call, job): job for job in jobs}
 
 
-def _collect(running: dict[Any, Job]) -> Finished:
+def _collect[J](running: dict[Any, J]) -> Finished[J]:
     for future in as_completed(running):
         yield running.pop(future), future.result()
 
 
-def _on_dask(jobs: Sequence[Job], client: Any) -> Finished:
+def _on_dask[J: Work](jobs: Sequence[J], client: Any) -> Finished[J]:
     with ExitStack() as stack:
         if isinstance(client, str):
             try:
@@ -53,7 +62,7 @@ def _on_dask(jobs: Sequence[Job], client: Any) -> Finished:
         yield from _collect(_submit(executor, jobs))
 
 
-def _on_processes(jobs: Sequence[Job], count: int) -> Finished:
+def _on_processes[J: Work](jobs: Sequence[J], count: int) -> Finished[J]:
     # Forking is unsafe once a sampler has started threads.
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
