@@ -36,6 +36,8 @@ from .results.fit import Fit as Fit
 from .results.fit import load as load
 from .results.fitting import fit as fit
 from .results.fitting import model as model
+from .studies.robustness import Robustness as Robustness
+from .studies.robustness import robustness as robustness
 from .tasks.schedule import make_task as make_task
 from .trials import check as check
 from .trials import read_trials as read_trials

@@ -6,6 +6,7 @@ from hierq.plots.likelihood import parity, surface
 from hierq.plots.models import comparison, selection
 from hierq.plots.posterior import contrasts, covariate, groups
 from hierq.plots.predictive import learning_curves, measure, spread, stay_shift
+from hierq.plots.robustness import robustness
 from hierq.plots.sampler import diagnostics
 from hierq.plots.studies import calibration, mimicry, model_recovery, parameter_recovery, power
 
@@ -31,6 +32,7 @@ __all__ = [
     "reaction_times",
     "reward_punishment",
     "reward_punishment_bias",
+    "robustness",
     "selection",
     "spread",
     "stay_shift",
