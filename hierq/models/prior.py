@@ -5,37 +5,27 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
-import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
 from hierq.models.draws import Draws
-from hierq.models.hierarchy import add_hierarchy
-from hierq.models.posterior import coordinates, raw_dimensions
+from hierq.models.hierarchy import hierarchy
 from hierq.models.problem import Problem
 
 # These graphs run once, so compiling them would cost more than it saves.
 _PLAIN = Mode(linker="py", optimizer="fast_compile")
 
 
-@pytensor.config.change_flags(floatX="float64")
-def _hierarchy(problem: Problem) -> tuple[Any, Any]:
-    shapes = {name: {"dims": dims} for name, dims in raw_dimensions(problem).items()}
-    with pm.Model(coords=coordinates(problem)) as model:
-        data = {name: pt.as_tensor(array) for name, array in problem.data.items()}
-        return model, add_hierarchy(problem.structure, data, shapes)
-
-
 def draw_prior(problem: Problem, n: int, seed: Any) -> Draws:
     """`n` draws from the prior, as one chain."""
-    model, built = _hierarchy(problem)
-    parts = pm.draw([*model.free_RVs, built.x], n, random_seed=seed, mode=_PLAIN)
+    model, _, x = hierarchy(problem)
+    parts = pm.draw([*model.free_RVs, x], n, random_seed=seed, mode=_PLAIN)
     return Draws(np.hstack([part.reshape(n, -1) for part in parts])[None], {})
 
 
 @pytensor.config.change_flags(floatX="float64")
 def top_level_log_prior(problem: Problem, posterior: Any) -> np.ndarray:
     """The log density of the group-level priors at each (chain, draw)."""
-    model, _ = _hierarchy(problem)
+    model = hierarchy(problem)[0]
     variables = [variable for variable in model.free_RVs if not variable.name.endswith("_z")]
     terms = [pm.logp(variable, posterior[variable.name].values).eval(mode=_PLAIN) for variable in variables]
     return np.dstack(terms).sum(axis=2)

@@ -51,16 +51,6 @@ class Settings:
             object.__setattr__(self, name, value)
 
 
-@dataclass(frozen=True)
-class Structure:
-    """What compiled code depends on. Sizes, learners, prior values and designs are only data."""
-
-    coefficient_families: tuple[str, ...]
-    scale_families: tuple[str, ...]
-    repeated: bool
-    n_correlated: int
-
-
 @dataclass
 class PriorVector:
     """Scalars with priors, stored family by family so that each family is one random vector."""
@@ -128,12 +118,6 @@ class Problem:
         self._lay_out_coefficients()
         self._lay_out_scales()
 
-    @property
-    def structure(self) -> Structure:
-        """What the compiled density depends on."""
-        correlated = len(self.learner.parameters) if self.settings.correlated else 0
-        return Structure(self.coefficients.families, self.scales.families, self.repeated, correlated)
-
     @cached_property
     def data(self) -> dict[str, np.ndarray]:
         """The vectors that the model reads."""
@@ -151,8 +135,6 @@ class Problem:
         if self.repeated:
             data["inside"] = np.tile(self.inside, n_units)
             data["subject"] = (self.lanes.subject_of_unit[:, None] * n + np.arange(n)).ravel()
-        if self.settings.correlated:
-            data["eta"] = np.array([float(self.settings.correlated)])
         return data
 
     @property
