@@ -3,6 +3,7 @@
 Each simulated cohort is fitted with `gain_loss`. The learner that simulates shares no code with hierq's.
 """
 
+import itertools
 import time
 import warnings
 
@@ -14,13 +15,13 @@ from scipy.stats import binomtest
 
 import hierq as hq
 
-PAIRS, BETTER_PAYS = 4, 0.7
+RATES, PAIRS, BETTER_PAYS = "alpha_gain - alpha_loss", 4, 0.7
+OTHERS = ["+lapse", "+forgetting", "wider priors", "without flagged subjects"]
 # Population medians: the rates after positive and negative errors, the weight of a choice trace, and the start.
 TRUTHS = {
     "perseveration": (0.3, 0.3, 1.5, 0.0),
     "start": (0.3, 0.3, 0.0, 0.5),
     "true": (0.45, 0.2, 0.0, 0.0),
-    "true-and-perseveration": (0.45, 0.2, 1.5, 0.0),
 }
 
 
@@ -46,38 +47,45 @@ def simulate(truth, subjects, trials, rng):
     return pd.concat(rows).sort_values("subject", kind="stable", ignore_index=True)
 
 
-def one(truth, subjects, trials, seed):
+def one(truth, subjects, trials, seed, quick):
+    """A cohort's verdict, whether every counted interval excludes 0 as well, and the sentence."""
     rng = np.random.default_rng([seed, list(TRUTHS).index(truth)])
-    fit = hq.fit(simulate(truth, subjects, trials, rng), "gain_loss", cores=1, random_seed=seed)
-    plain = fit.contrast("alpha_gain - alpha_loss").iloc[0]
+    sampling = {"cores": 1, "random_seed": seed} | ({"chains": 2, "tune": 150} if quick else {})
+    fit = hq.fit(simulate(truth, subjects, trials, rng), "gain_loss", **sampling)
+    plain = fit.contrast(RATES).iloc[0]
     if plain["hdi_low"] <= 0 <= plain["hdi_high"]:
-        return "no finding", ""
-    found = hq.robustness(fit, "alpha_gain - alpha_loss", cores=1).findings.iloc[0]
-    return found["verdict"], f"p_direction {plain['p_direction']:.3f} as fitted. {found['sentence']}"
+        return "no finding", False, ""
+    result = hq.robustness(fit, RATES, skip=OTHERS if quick and truth != "true" else (), **sampling)
+    counted = result.table.query("counts")
+    strict = (counted[["hdi_low", "hdi_high"]] * plain["mean"] > 0).all(axis=None)
+    return result.findings.loc[0, "verdict"], strict, result.verdict
 
 
 @click.command(help=__doc__)
-@click.option("--truth", "truths", type=click.Choice(list(TRUTHS)), multiple=True, default=list(TRUTHS)[:3])
 @click.option("--cohorts", default=40, help="How many of each kind.")
 @click.option("--subjects", default=20)
 @click.option("--trials", default=96)
-@click.option("--seed", default=1000, help="The first cohort's seed.")
-def main(truths, cohorts, subjects, trials, seed):
+@click.option("--seed", default=2000, help="The first cohort's seed.")
+@click.option(
+    "--quick",
+    is_flag=True,
+    help="Two chains, and for false asymmetries only the trace and the starting value.",
+)
+def main(cohorts, subjects, trials, seed, quick):
     warnings.simplefilter("ignore")
-    for truth in truths:
-        started, verdicts = time.process_time(), []
-        for own in range(seed, seed + cohorts):
-            verdict, words = one(truth, subjects, trials, own)
-            print(f"{truth} {own}: {verdict}. {words}", flush=True)
-            verdicts.append(verdict)
-        wanted = "holds" if truth.startswith("true") else "withdrawn"
-        found, right = len(verdicts) - verdicts.count("no finding"), verdicts.count(wanted)
-        low, high = binomtest(right, found).proportion_ci(method="wilson") if found else (np.nan, np.nan)
+    rows = []
+    for own, truth in itertools.product(range(seed, seed + cohorts), TRUTHS):
+        rows.append((truth, *one(truth, subjects, trials, own, quick)))
+        print(own, *rows[-1], sep=" | ", flush=True)
+    table = pd.DataFrame(rows, columns=["truth", "verdict", "strict", "sentence"])
+    for truth, found in table.query("verdict != 'no finding'").groupby("truth"):
+        wanted, counts = "holds" if truth == "true" else "withdrawn", found["verdict"].value_counts()
+        low, high = binomtest(counts.get(wanted, 0), len(found)).proportion_ci(method="wilson")
         print(
-            f"== {truth}: {len(verdicts)} cohorts, {found} findings, {right} {wanted} (95% interval {low:.0%} to "
-            f"{high:.0%}), {verdicts.count('undecided')} undecided; {time.process_time() - started:.0f} CPU-s",
-            flush=True,
+            f"{truth}: {len(found)} findings in {cohorts} cohorts, {counts.to_dict()}; {wanted} {low:.0%} to "
+            f"{high:.0%} (95% interval). Every counted interval excludes 0 in {found['strict'].sum()}."
         )
+    print(f"{time.process_time():.0f} CPU-s")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,10 @@ def robustness(result: Robustness) -> Figure:
         ax.tick_params(left=False)
         ax.spines["left"].set_visible(False)
     legend(figure, {kind: style for kind, style in _MARKS.items() if kind in used})
-    words = f"Posterior mean and {100 * result.prob:g}% HDI. In brackets: elpd less the best variant's"
+    words = (
+        f"Posterior mean and {100 * result.prob:g}% HDI. A finding holds where its direction has probability "
+    )
+    words += f"{result.prob:g} or more. In brackets: elpd less the best variant's"
     words += "; ? marks an unreliable one." if any("?)" in label for label in labels) else "."
     return caption(figure, words, converged=variants["converged"].iloc[0], simulated=result.simulated)
 

@@ -1,6 +1,8 @@
 """The contrasts and slopes of a fit, as questions that other fits can answer too, and in words."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,6 +95,8 @@ def questions(
         pairs = fit.pairs(expression, a, b, factor)
         if (count := sum(len(pair) == 2 for pair in pairs)) > MOST_PAIRS:
             raise InputError(f"There are {count} pairs of levels; the limit is {MOST_PAIRS}. Give a and b.")
+        for level in itertools.chain(*pairs):
+            fit.marginals.side(expression, design.locate(level))
         found.extend((expression, pair, "") for pair in pairs)
 
     def add_slopes(expression: str) -> None:
@@ -120,11 +124,13 @@ def questions(
             if has_slope(expression):
                 add_slopes(expression)
     else:
-        for expression in [*twins, *(fit.contrasted() if len(design.groups) > 1 else [])]:
-            add_contrasts(expression, None)
-        for column in [*(design.factors if len(design.factors) > 1 else []), *design.trial.factors]:
-            for expression in fit.contrasted(column):
-                add_contrasts(expression, column)
+        found += [(expression, (group,), "") for expression in twins for group in design.groups]
+        for column in [None, *(design.factors if len(design.factors) > 1 else []), *design.trial.factors]:
+            for expression in [*(twins if column is None else []), *fit.contrasted(column)]:
+                # Too many pairs, or a mean over an empty cell, must not cost the other findings.
+                with suppress(InputError):
+                    if column is not None or len(design.groups) > 1:
+                        add_contrasts(expression, column)
         if design.has_slopes:
             add_slopes("")
 

@@ -38,7 +38,7 @@ from hierq.studies.variants import (
     usual,
     with_rivals,
 )
-from hierq.studies.verdicts import NO_FINDING, judge, signs, standing
+from hierq.studies.verdicts import NO_FINDING, directions, judge, signs, standing
 from hierq.studies.workers import finish
 from hierq.trials.declared import declared
 from hierq.trials.table import as_list
@@ -56,12 +56,14 @@ class Robustness(Result):
     table : DataFrame
         A row per variant and contrast, indexed by variant: ``mean``, ``hdi_low``, ``hdi_high``,
         ``p_direction`` and ``elpd``, which is NaN where the data differ from the fit's. ``holds`` says whether
-        the interval excludes 0 on the fit's side. Each variant's rows are in the order of `findings`.
+        the fit's direction has a probability of `prob`. Each variant's rows are in the order of `findings`.
     variants : DataFrame
         A row per variant: ``elpd``, ``elpd_diff`` and ``dse`` as in `compare`, whether it ``counts`` toward the
         verdicts, whether it ``converged``, any ``doubt`` about its elpd, and its name in ``words``.
     skipped : dict
         Why each of the usual variants that is absent was not fitted.
+    questions : list
+        What was asked, in the order of `findings`.
     prob : float
         The mass of the intervals.
     simulated : bool
@@ -72,6 +74,7 @@ class Robustness(Result):
     table: pd.DataFrame
     variants: pd.DataFrame
     skipped: dict[str, str]
+    questions: list[Question]
     prob: float
     simulated: bool
 
@@ -91,9 +94,9 @@ class Robustness(Result):
         return (
             f"We refitted the model {'; '.join(words)}.{wider} We set aside a variant whose leave-one-subject-out "
             f"elpd was reliable and lay below the best by more than {LEAST_LEAD} and by more than "
-            f"{LEAST_STANDARD_ERRORS} standard errors of the difference. A finding held if its "
-            f"{100 * self.prob:g}% highest-density interval excluded 0 on the same side in every other variant, "
-            "and all of those converged."
+            f"{LEAST_STANDARD_ERRORS} standard errors of the difference. We said that a finding held if "
+            f"its direction had a posterior probability of at least {self.prob:g} in every other variant, and all "
+            "of those converged."
         )
 
     def _sections(self) -> list[str | pd.DataFrame]:
@@ -133,8 +136,8 @@ def robustness(
 
     The model is fitted again with a choice trace, a free starting value, lapses and forgetting, where each
     applies; with those of them together that improve its predictions; under wider priors; and without the
-    subjects whom `check` flags. A finding holds if its interval excludes 0, on the same side, in every variant
-    that predicts about as well as the best.
+    subjects whom `check` flags. A contrast whose interval excludes 0 is a finding. It holds if its direction
+    has a probability of at least `prob` in every variant that predicts about as well as the best.
 
     Parameters
     ----------
@@ -186,10 +189,8 @@ def robustness(
     options = replace(fit.options, random_seed=seed, draws=draws, tune=tune, chains=chains, cores=None)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         asked = questions(fit, parameter, a, b, factor, covariate, quantity, prob)
-    run, added = (
-        _Run(fit, asked, options, thread_count(cores), _folder(folder), progressbar),
-        own(fit, variants),
-    )
+    run = _Run(fit, asked, options, thread_count(cores), _folder(folder), progressbar)
+    added = own(fit, variants)
     found = {AS_FITTED: fit} | dict(usual(fit, [*skip, *added])) | added
     fitted = {name: one for name, one in found.items() if not isinstance(one, str)}
     records = run(fitted)
@@ -212,7 +213,7 @@ def robustness(
         )
     skipped = {name: reason for name, reason in found.items() if isinstance(reason, str)}
     return Robustness(
-        *_tables(asked, records, ranked), ranked, skipped, prob, declared(fit.lanes.table).simulated
+        *_tables(asked, records, ranked), ranked, skipped, asked, prob, declared(fit.lanes.table).simulated
     )
 
 
@@ -232,12 +233,12 @@ def _tables(
         findings.append(
             judge(question, rows, variants) | question.labels | rows.loc[AS_FITTED, ESTIMATES].to_dict()
         )
-        found, notes = signs(rows), zip(rows["note"], variants["doubt"], strict=True)
+        sign, notes = signs(rows)[AS_FITTED], zip(rows["note"], variants["doubt"], strict=True)
         parts.append(
             pd.DataFrame(question.labels, variants.index)
             .join([rows[ESTIMATES], variants[["elpd", "counts"]]])
             .assign(
-                holds=(found == found[AS_FITTED]) & (found != 0),
+                holds=directions(rows, question.prob) * sign > 0,
                 converged=variants["converged"],
                 note=["; ".join(filter(None, both)) for both in notes],
             )

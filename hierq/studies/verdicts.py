@@ -39,10 +39,19 @@ def signs(rows: pd.DataFrame) -> pd.Series:
     return (rows["hdi_low"] > 0).astype(int) - (rows["hdi_high"] < 0)
 
 
+def directions(rows: pd.DataFrame, prob: float) -> pd.Series:
+    """1 or -1 where that sign has a probability of `prob`, and otherwise 0.
+
+    The finding has named the direction, so a variant's test is one-sided. Asking each of several wider
+    intervals to exclude 0 would withdraw many true findings.
+    """
+    return np.sign(rows["mean"]).where(rows["p_direction"] >= prob, 0)
+
+
 def judge(question: Question, rows: pd.DataFrame, variants: pd.DataFrame) -> dict[str, str]:
     """The finding in words, its verdict and the sentence. `rows` answer the question, by variant."""
-    found = signs(rows)
-    sign, rivals = found[AS_FITTED], variants[variants["counts"]]
+    sign, rivals = signs(rows)[AS_FITTED], variants[variants["counts"]]
+    found = directions(rows, question.prob) if sign else signs(rows)
     found, estimated = found[rivals.index], rows.loc[rivals.index, "mean"].notna()
     sound, claim = estimated & rivals["converged"], question.words(sign)
 

@@ -105,6 +105,7 @@ def judged(**rivals):
         own = {} if gain is None else {"elpd": gain + np.arange(20.0), "error": 0.1}
         records[name] = {"converged": True, "doubt": ""} | own | dict(*changes)
         rows[name] = {"mean": mean, "hdi_low": mean - 0.1, "hdi_high": mean + 0.1}
+        rows[name]["p_direction"] = ndtr(abs(mean) / 0.051)
     table = verdicts.standing(records).assign(words=list(records))
     return verdicts.judge(ASYMMETRY, pd.DataFrame(rows).T, table)
 
@@ -116,6 +117,7 @@ UNCONVERGED, ROUGH = {"converged": False, "doubt": "no"}, {"doubt": "Pareto k"}
     ("rivals", "verdict", "words"),
     [
         ({"x": (0.3, 0)}, "holds", "as well as the best (2 of 2)."),
+        ({"x": (0.09, 0)}, "holds", "(2 of 2)"),
         ({"x": (-0.3, -1)}, "holds", "(1 of 2)"),
         ({"x": (0.3, 1), "y": (0.0, 0)}, "holds", "(1 of 3)"),
         ({"x": (0.05, -0.1)}, "withdrawn", "is unclear x."),
@@ -148,7 +150,7 @@ def test_doubting_a_variant_never_upholds_a_finding(rivals, converged):
     named = {f"v{i}": rival for i, rival in enumerate(rivals)}
     doubted = judged(**named | {"v0": (*rivals[0], ROUGH if converged else UNCONVERGED)})
     if doubted["verdict"] == "holds":
-        assert converged and "unreliable" in doubted["sentence"] and rivals[0][0] > 0.1
+        assert converged and "unreliable" in doubted["sentence"] and rivals[0][0] > 0.08
 
 
 def test_by_default_every_finding_is_asked(trials):
@@ -172,6 +174,12 @@ def test_by_default_every_finding_is_asked(trials):
     assert rival.learner.slopes == fit.learner.slopes
     found = hq.robustness(fit, "alpha_gain", covariate="age", skip=but("wider priors"), **SHORT)
     assert found.table["covariate"].tolist() == ["age"] * 2 and found.table["mean"].notna().all()
+
+
+def test_an_empty_cell_costs_only_the_means_over_it(trials):
+    table = trials.assign(ward=np.where(trials["subject"] < "s02", "x", "y"))
+    asked = questions(hq.fit(table, "q", by=["group", "ward"], **BRIEF), *[None] * 5, "mean", 0.95)
+    assert len(asked) == 6 and asked[0].words(-1) == "alpha is lower in (a, x) than in (a, y)"
 
 
 def reasons(fit):
