@@ -57,7 +57,7 @@ def visit_likelihood(rows, x, q):
     return total.astype(float)
 
 
-def held_out(refit, own, guide, carry_over, rng, outer=40_000, inner=16):
+def held_out(refit, own, guide, carry_over, rng, outer, inner=16):
     """A new subject's log predictive density, and its standard error.
 
     Outside are the refit's draws and the subject's effect, proposed from a Student t around the draws `guide`.
@@ -102,7 +102,7 @@ def held_out(refit, own, guide, carry_over, rng, outer=40_000, inner=16):
     return value, np.exp(batches - value).std(ddof=1) / np.sqrt(40)
 
 
-def check(trials, carry_over, every, exact_for, seed):
+def check(trials, carry_over, exact_for, every, draws, seed):
     """Print both criteria's leads, and LOO less the exact value.
 
     The most influential subject is refitted, and every `every`-th of the others, who stand for the rest.
@@ -131,8 +131,10 @@ def check(trials, carry_over, every, exact_for, seed):
                 [p.linked(values[..., j]) for j, p in enumerate(fit.learner.parameters.values())], -1
             )
             own = trials["subject"] == subject
-            refit = hq.fit(trials[~own], name, draws=1000, **settings)
-            exact.append(held_out(refit, trials[own], guide.clip(-8, 8).mean(axis=1), carry_over, rng))
+            refit = hq.fit(trials[~own], name, draws=draws, **settings)
+            exact.append(
+                held_out(refit, trials[own], guide.clip(-8, 8).mean(axis=1), carry_over, rng, 40 * draws)
+            )
         value, error = np.transpose(exact)
         difference = ours["elpd"] - value
         print(
@@ -145,21 +147,31 @@ def check(trials, carry_over, every, exact_for, seed):
 @click.command()
 @click.option("--subjects", default=12)
 @click.option("--every", default=3, help="Refit without every n-th subject, in order of influence.")
+@click.option(
+    "--draws", default=1000, help="In each chain of a refit. The integral has 40 times as many outer points."
+)
+@click.option("--only", type=(int, float, bool), help="One design, such as: 4 0.1 false.")
 @click.option("--seed", default=1)
 @click.option(
     "--file", type=click.Path(exists=True), help="Check both learners on tests/cases/four_visits.csv instead."
 )
-def main(subjects, every, seed, file):
+def main(subjects, every, draws, only, seed, file):
     warnings.simplefilter("ignore", hq.ConvergenceWarning)  # a refit's noise is in its standard error
     if file:
-        return check(pd.read_csv(file), False, 1, ["r0_split", "gain_loss"], seed)
+        return check(pd.read_csv(file), False, ["r0_split", "gain_loss"], 1, draws, seed)
     # With one visit nothing carries over, and the within-subject sd only adds to the one between subjects.
-    for visits, within_sd, carry_over in itertools.product([1, 2, 4, 8], [0.1, 0.25], [False, True]):
+    designs = [only] if only else itertools.product([1, 2, 4, 8], [0.1, 0.25], [False, True])
+    for visits, within_sd, carry_over in designs:
         if visits > 1 or not carry_over:
             print(f"{visits} visits, within-subject sd {within_sd}, carry-over {carry_over}")
             rng = np.random.default_rng([seed, visits, int(100 * within_sd), carry_over])
             check(
-                simulate(subjects, visits, within_sd, carry_over, rng), carry_over, every, ["r0_split"], seed
+                simulate(subjects, visits, within_sd, carry_over, rng),
+                carry_over,
+                ["r0_split"],
+                every,
+                draws,
+                seed,
             )
 
 
