@@ -374,8 +374,10 @@ def test_two_faults_are_tried_together():
 
 
 @pytest.mark.realdata
-def test_a_choice_trace_explains_mccoys_asymmetry(real_data):
-    fit = hq.fit(public_data.mccoy(real_data), "gain_loss", random_seed=1)
-    found = hq.robustness(fit, RATES, skip=but("+trace"))
+def test_a_choice_trace_explains_an_asymmetry_in_the_selection_task(real_data):
+    learning = public_data.turi(real_data).query("condition == 'B' and phase != 'test'")
+    found = hq.robustness(
+        hq.fit(learning, "gain_loss", random_seed=1), RATES, prob=0.99, skip=but("+trace"), cores=1
+    )
     assert found.findings["verdict"].tolist() == ["withdrawn"]
-    assert found.table.loc["+trace", "mean"] < 0 < found.table.loc["as fitted", "hdi_low"]
+    assert found.variants.loc["as fitted", "elpd_diff"] < -50
