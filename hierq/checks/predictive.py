@@ -45,8 +45,9 @@ _TITLES = {
 class PredictiveCheck(Result):
     """The result of `predictive_check` and `prior_predictive_check`.
 
-    Each table has ``observed``, the ``predicted`` mean, its central interval (``low``, ``high``), ``p``, the
-    two-sided tail probability of the observed value, and the ``n_subjects`` and ``n_trials`` behind it.
+    Each table has ``observed``, the ``predicted`` mean, its central interval (``predicted_low``,
+    ``predicted_high``), ``p``, the two-sided tail probability of the observed value, and the
+    ``n_subjects`` and ``n_trials`` behind it.
 
     Attributes
     ----------
@@ -92,18 +93,25 @@ class PredictiveCheck(Result):
         """The rows of each of the `tables` whose observed value lies outside its interval."""
         return {
             title: table[
-                (table["observed"] < table["low"] - 1e-9) | (table["observed"] > table["high"] + 1e-9)
+                (table["observed"] < table["predicted_low"] - 1e-9)
+                | (table["observed"] > table["predicted_high"] + 1e-9)
             ]
             for title, table in self.tables.items()
         }
 
     @property
-    def description(self) -> str:
-        """What was done, and how many of the observed values fall outside their intervals."""
-        outside, total = (sum(map(len, tables.values())) for tables in (self.misses, self.tables))
+    def method(self) -> str:
+        """What was done."""
         source = "" if self.kind == "one-step" else f", with feedback from {self.feedback}"
-        count = f"{outside} of {total} observed values lie outside their {self.prob:.0%} intervals."
-        return " ".join([f"{_KINDS[self.kind]}{source}.", *self.notes, count])
+        return " ".join([f"{_KINDS[self.kind]}{source}.", *self.notes])
+
+    @property
+    def description(self) -> str:
+        """The `method`, and how many of the observed values fall outside their intervals."""
+        outside, total = (sum(map(len, tables.values())) for tables in (self.misses, self.tables))
+        return (
+            f"{self.method} {outside} of {total} observed values lie outside their {self.prob:.0%} intervals."
+        )
 
     def _sections(self) -> list[str | pd.DataFrame]:
         return [self.description, *(part for pair in self.tables.items() for part in pair)]
@@ -283,7 +291,9 @@ def _runs(game: Game, setting: Setting, values: np.ndarray, one_step: bool, rng:
 
 
 def _percent(table: pd.DataFrame) -> pd.DataFrame:
-    scaled = {name: 100 * table[name] for name in ("observed", "predicted", "low", "high")}
+    scaled = {
+        name: 100 * table[name] for name in ("observed", "predicted", "predicted_low", "predicted_high")
+    }
     return table.assign(**scaled).rename_axis(index={KIND: "trial_type"})
 
 

@@ -190,13 +190,26 @@ class Tally:
     ) -> pd.DataFrame:
         """The observed `summary` beside its distribution in the `replicates`, which come from `of`."""
         if not len(self.cells):
-            names = ["observed", "predicted", "low", "high", "p", "n_subjects", "n_trials"]
+            names = [
+                "observed",
+                "predicted",
+                "predicted_low",
+                "predicted_high",
+                "p",
+                "n_subjects",
+                "n_trials",
+            ]
             return pd.DataFrame(index=pd.MultiIndex.from_frame(self.index), columns=names, dtype=float)
         seen = {name: values[0] for name, values in self.of(self.setting.recorded).items()}
         drawn, observed = pd.DataFrame(np.vstack([part[summary] for part in replicates])), seen[summary]
         tail = np.minimum((drawn <= observed + 1e-9).sum(), (drawn >= observed - 1e-9).sum()) / drawn.count()
         low, high = drawn.quantile([0.5 - prob / 2, 0.5 + prob / 2]).to_numpy()
-        columns = {"observed": observed, "predicted": drawn.mean(), "low": low, "high": high}
+        columns = {
+            "observed": observed,
+            "predicted": drawn.mean(),
+            "predicted_low": low,
+            "predicted_high": high,
+        }
         columns |= {"p": (2 * tail).clip(upper=1)} | {
             n: seen[n].astype(int) for n in ("n_subjects", "n_trials")
         }

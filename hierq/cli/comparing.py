@@ -11,8 +11,10 @@ from hierq.cli import options, saving
 from hierq.cli.fitting import keep_option, kept_columns, tie_option
 from hierq.cli.reading import optional_trials_argument
 
+_FOR_SAVED_FITS = ("files", "criterion", "unit", "cores", "out", "title", "loo", "robustness")
 
-def load_fits(paths: tuple[str, ...]) -> dict[str, Any]:
+
+def _load_fits(paths: tuple[str, ...]) -> dict[str, Any]:
     """Saved fits, named by their learners or, where those repeat, by their paths."""
     fits = [hq.load(path) for path in paths]
     names = [fit.learner.name for fit in fits]
@@ -23,56 +25,51 @@ def _is_saved_fit(path: str) -> bool:
     return path.lower().endswith(".nc") or (Path(path) / "fit.nc").is_file()
 
 
-class _Command(click.Command):
+class FitsCommand(click.Command):
+    """A command whose argument is saved fits, or trials to fit, or both."""
+
     def invoke(self, ctx: click.Context) -> Any:
-        # Saved fits and trials share the one argument, and only trials go to the reader.
+        """Pass the saved fits as `saved`, so that only trials go to the reader."""
         files = ctx.params["files"]
         ctx.params["saved"] = tuple(filter(_is_saved_fit, files))
         ctx.params["files"] = tuple(file for file in files if not _is_saved_fit(file))
         if not ctx.params["files"]:
             for option in self.params:
                 given = ctx.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
-                if given and option.name not in ("files", "criterion", "unit", "cores", "out"):
+                if given and option.name not in _FOR_SAVED_FITS:
                     raise click.UsageError(
                         f"{option.opts[0]} applies to new fits of a file of trials, not to saved ones."
                     )
         return super().invoke(ctx)
 
 
-@click.command(cls=_Command)
-@optional_trials_argument
-@click.option("--learner", "learners", multiple=True, help="A learner to fit to the trials; repeat it.")
-@click.option("--criterion", type=click.Choice(["loo", "waic"]), default="loo", show_default=True)
-@click.option("--unit", type=click.Choice(["subject", "trial"]), default="subject", show_default=True)
-@options.learner_settings
-@tie_option
-@options.model_options
-@keep_option
-@options.out_option("hierq-out")
-def compare(
+fits_argument = options.together(
+    optional_trials_argument,
+    click.option("--learner", "learners", multiple=True, help="A learner to fit to the trials; repeat it."),
+    options.learner_settings,
+    tie_option,
+    options.model_options,
+    keep_option,
+)
+
+
+def all_fits(
+    out: Path,
     trials: Any,
     saved: tuple[str, ...],
     learners: tuple[str, ...],
-    criterion: str,
-    unit: str,
     toward: str | None,
     tied: dict[str, str],
+    fixed: dict[str, float],
     keep: tuple[str, ...],
-    out: Path,
     **settings: Any,
-) -> None:
-    """Compare models, and write compare.csv and criteria.csv.
-
-    Give saved fits (fit.nc files or their folders), or trials and two or more --learner.
-    """
-    if len(set(saved)) + len(set(learners)) < 2 or bool(learners) != (trials is not None):
-        raise click.UsageError("Give two or more saved fits, or a file of trials and two or more --learner.")
-    fits = load_fits(saved)
-    fixed = settings.pop("fixed")
+) -> dict[str, Any]:
+    """The saved fits of `fits_argument`, and then a new one for each learner, which is saved in `out`."""
+    fits = _load_fits(saved)
     models = {name: hq.learner(name, toward=toward) for name in learners}
     if unused := {*fixed, *tied}.difference(*(model.parameters for model in models.values())):
         raise click.UsageError(f"No --learner has the parameter {min(unused)!r} to fix or tie.")
-    saving.reserve(out, ["compare.csv", "criteria.csv", *(f"fit-{m.name}.nc" for m in models.values())])
+    saving.reserve(out, [f"fit-{model.name}.nc" for model in models.values()])
     kept = kept_columns(trials, keep)
     for name, model in models.items():
         click.echo(f"Fitting {name}", err=True)
@@ -84,6 +81,24 @@ def compare(
             trials, model, fixed=held, **settings
         )
         click.echo(f"Wrote {result.save(out / f'fit-{model.name}.nc', keep=kept)}", err=True)
+    return fits
+
+
+@click.command(cls=FitsCommand)
+@fits_argument
+@click.option("--criterion", type=click.Choice(["loo", "waic"]), default="loo", show_default=True)
+@click.option("--unit", type=click.Choice(["subject", "trial"]), default="subject", show_default=True)
+@options.out_option("hierq-out")
+def compare(criterion: str, unit: str, out: Path, **settings: Any) -> None:
+    """Compare models, and write compare.csv and criteria.csv.
+
+    Give saved fits (fit.nc files or their folders), or trials and two or more --learner.
+    """
+    saved, learners = settings["saved"], settings["learners"]
+    if len(set(saved)) + len(set(learners)) < 2 or bool(learners) != (settings["trials"] is not None):
+        raise click.UsageError("Give two or more saved fits, or a file of trials and two or more --learner.")
+    saving.reserve(out, ["compare.csv", "criteria.csv"])
+    fits = all_fits(out, **settings)
     ranking = hq.compare(fits, criterion, unit, cores=settings["cores"])
     side_by_side = hq.criteria(fits, unit=unit, cores=settings["cores"])
     saving.write_tables(out, {"compare": ranking, "criteria": side_by_side})

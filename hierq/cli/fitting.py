@@ -170,5 +170,6 @@ def demo(out: Path) -> None:
     )
     result = hq.fit(hq.datasets.trial_order(), "r0_split", by="condition", random_seed=1)
     save_fit(result, out)
-    click.echo(f"Wrote the report to {result.report(out / 'report.html')}")
+    click.echo(f"Wrote the report to {result.report(out / 'report.html', robustness=False)}")
+    click.echo(f"To test its findings against rival explanations, which takes minutes: hierq report {out}")
     options.exit_unless_converged(result.diagnostics.converged)

@@ -30,7 +30,7 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="hierq")
 def main() -> None:
-    """Fit gain-loss Q-learning models to trial-by-trial choices."""
+    """Fit learning models to trial-by-trial choices."""
 
 
 for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, mle.mle, comparing.compare):

@@ -36,11 +36,13 @@ def _formulas(ctx: click.Context, param: click.Parameter, items: Iterable[str]) 
 
 def _one_learner(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> str:
     if len(set(names)) > 1:
-        raise click.BadParameter("This command takes one learner. `hierq compare` takes several.")
+        raise click.BadParameter(
+            "This command takes one learner. `hierq compare` and `hierq report` take several."
+        )
     return names[0]
 
 
-def _writable(ctx: click.Context, param: click.Parameter, folder: Path) -> Path:
+def require_writable(folder: Path) -> Path:
     """Find out now, rather than after a long fit, that results cannot be written."""
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     try:
@@ -69,7 +71,7 @@ def out_option(default: str) -> Callable[..., Any]:
         type=folder,
         default=default,
         show_default=True,
-        callback=_writable,
+        callback=lambda ctx, param, value: require_writable(value),
         help="Folder for results.",
     )
 

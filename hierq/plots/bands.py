@@ -131,9 +131,9 @@ def _line(ax: Axes, own: pd.DataFrame, style: dict[str, Any], ink: bool) -> None
         ax.errorbar(own.index, own["observed"], own["error"], lw=1.3, elinewidth=0.9, ms=4.5, **style)
         return
     colour = style["color"]
-    ax.fill_between(own.index, own["low"], own["high"], color=colour, alpha=0.25, lw=0)
+    ax.fill_between(own.index, own["predicted_low"], own["predicted_high"], color=colour, alpha=0.25, lw=0)
     if len(own) == 1:  # a band has no width without neighbours
-        ax.vlines(own.index, own["low"], own["high"], color=colour, alpha=0.25, lw=8)
+        ax.vlines(own.index, own["predicted_low"], own["predicted_high"], color=colour, alpha=0.25, lw=8)
     ax.plot(own.index, own["predicted"], color=colour, marker="_" if len(own) == 1 else "")
     face = INK if ink else colour
     ax.plot(own.index, own["observed"], ls="", color=face, mec=INK, mew=0.6, marker=style["marker"], ms=4.5)
@@ -156,7 +156,15 @@ def bars(
             if "error" in own:
                 ax.errorbar(at, own["observed"], own["error"], ls="", ms=6, mec=INK, mew=0.5, **style)
                 continue
-            ax.bar(at, own["high"] - own["low"], width, own["low"], color=style["color"], alpha=0.45, lw=0)
+            ax.bar(
+                at,
+                own["predicted_high"] - own["predicted_low"],
+                width,
+                own["predicted_low"],
+                color=style["color"],
+                alpha=0.45,
+                lw=0,
+            )
             ax.hlines(own["predicted"], at - width / 2, at + width / 2, color=style["color"], lw=2)
             ax.plot(at, own["observed"], ls="", color=INK, marker=style["marker"], ms=4.5)
         ax.use_sticky_edges = False

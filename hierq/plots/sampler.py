@@ -1,5 +1,6 @@
 """The plot of a sampler's health."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,20 @@ from hierq.sampling.diagnostics import GROUP_R_HAT, LEAST_ESS, SUBJECT_R_HAT
 
 # Apart from the groups' palette, so that no chain is taken for a group.
 _CHAINS = ("#332288", "#999933", "#44AA99", "#AA4499")
+_SUFFIXES = {"_group_mean": "mean", "_within_sd": "sd within subjects", "_group": "median", "_sd": "sd"}
+
+
+def in_words(variable: str, label: Any, parameters: Container[str]) -> str:
+    """A row of a fit's diagnostics, such as "alpha, median in controls"."""
+    if variable in parameters:
+        return f"{variable} of subject {label}"
+    for suffix, words in _SUFFIXES.items():
+        if (name := variable.removesuffix(suffix)) in parameters:
+            return f"{name}, {words}" + (f" in {label}" if label not in ("", "all") else "")
+    if variable == "correlation":
+        return f"correlation of {label.replace(', ', ' and ')}"
+    name, _, place = label.removesuffix("]").partition("[")
+    return f"{name}, coefficient {int(place) + 1}"
 
 
 def _against_limit(ax: Axes, rows: dict[str, tuple[pd.Series, float]], sign: int) -> None:
@@ -36,10 +51,11 @@ def _worst(fit: Fit) -> tuple[str, np.ndarray]:
     )
     name, label = excess.index[np.argmax(excess.fillna(np.inf))]
     variable: Any = fit.idata["posterior"][name]
+    words = in_words(name, label, fit.learner.parameters)
     if variable.ndim == 2:
-        return name, variable.values
+        return words, variable.values
     place = list(map(str, variable[variable.dims[2]].values)).index(label)
-    return f"{name}[{label}]", variable.values[..., place]
+    return words, variable.values[..., place]
 
 
 @styled

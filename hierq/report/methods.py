@@ -7,10 +7,15 @@ import pandas as pd
 
 from hierq.checks.predictive import PredictiveCheck
 from hierq.comparison.ranking import methods_sentences
+from hierq.learners.description import has_step
+from hierq.learners.parts import PARTS
+from hierq.report.blocks import Block, Blocks
+from hierq.report.equations import equations
 from hierq.results.fit import Fit
 from hierq.sampling.description import describe
 from hierq.sampling.diagnostics import Diagnostics
-from hierq.trials.declared import declared, is_forced, is_test
+from hierq.studies.robustness import Robustness
+from hierq.trials.declared import PREFIX, declared, is_forced, is_test
 
 REFERENCES = {
     "Abril-Pla et al., 2023": "Abril-Pla O, et al. (2023). PyMC: a modern, and comprehensive probabilistic "
@@ -27,12 +32,13 @@ REFERENCES = {
     "Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC. "
     "Bayesian Analysis 16(2):667–718.",
 }
+REPLAYS = 200
 _ROLES = {"mean": "mean", "effect": "effects", "sd": "sd", "within_sd": "within-subject sd"}
 
 
 def plain(value: Any) -> str:
     """A number without trailing zeros, or anything else as it prints."""
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:g}".replace("inf", "∞").replace("-", "−") if isinstance(value, float) else str(value)
 
 
 def count(number: int, noun: str) -> str:
@@ -40,12 +46,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _joined(items: Iterable[Any]) -> str:
+def joined(items: Iterable[Any]) -> str:
+    """Such as "a, b and c"."""
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _data(fit: Fit) -> str:
+def data(fit: Fit) -> str:
+    """Which trials were modelled, and how."""
     lanes, settings = fit.lanes, fit.problem.settings
     origin = "simulated " * declared(lanes.table).simulated
     words = (
@@ -60,7 +68,7 @@ def _data(fit: Fit) -> str:
             if settings.carry_over is not False
             else "starting afresh in it"
         )
-    words += f". Outcomes were divided by {lanes.scale:g}."
+    words += "." if lanes.scale == 1 else f". Outcomes were divided by {lanes.scale:g}."
     if missed := int((lanes.in_window & ~lanes.answered).sum()):
         words += f" Missed trials ({missed:,}) added nothing to the likelihood and changed no value."
     if "rt" in lanes.response.observed:
@@ -78,33 +86,46 @@ def _data(fit: Fit) -> str:
     if forced := int(is_forced(lanes.table)[used].sum()):
         words += f" Forced trials ({forced:,}) changed values and were not in the likelihood."
     if afresh := [name for name in lanes.restarts if lanes.table[name].nunique() > 1]:
-        words += f" Learning started afresh with each {_joined(afresh)}."
+        words += f" Learning started afresh with each {joined(afresh)}."
     if lanes.carried:
         levels = [name for name in lanes.within if name not in lanes.restarts]
-        words += f" Learned values carried over between the levels of {_joined(levels)}."
+        words += f" Learned values carried over between the levels of {joined(levels)}."
     return words
 
 
-def learner(fit: Fit) -> str:
-    """The learning rule."""
+def learner(fit: Fit) -> Blocks:
+    """The learning rule: its own sentences or, where it has none, the equations of its step."""
     model = fit.learner
     cited = f" (after {'; '.join(model.sources)})" if model.sources else ""
-    own = f"It was defined by the analyst, with the free parameters {_joined(model.parameters)}."
-    words = f"The learner was {model.name}{cited}. {' '.join(model.equations) or own}"
+    # Parts bring their sentences to a learner that has none.
+    described = set(model.equations) - {part.equation for part in PARTS.values()}
+    words = f"The learner was {model.name}{cited}. "
+    if described:
+        words += " ".join(model.equations)
+    else:
+        words += f"It was defined by the analyst, with the free parameters {joined(model.parameters)}."
+    for slope, (name, column) in model.slopes.items():
+        if not column.startswith(PREFIX):
+            words += f" On the link scale, {name} changed from trial to trial by {slope} × {column}."
     if model.toward is not None:
         words += f" The favoured response was {model.toward}."
     if model.tied:
-        words += f" We tied {_joined(f'{name} to {other}' for name, other in model.tied.items())}."
+        words += f" We tied {joined(f'{name} to {other}' for name, other in model.tied.items())}."
     if model.fixed:
-        words += f" We fixed {_joined(f'{name} at {value:g}' for name, value in model.fixed.items())}."
-    return words
+        words += f" We fixed {joined(f'{name} at {value:g}' for name, value in model.fixed.items())}."
+    yield Block("text", words)
+    if not described and has_step(model):
+        lines, key = equations(model, fit.lanes.n_options)
+        yield Block("equations", key, lines)
+    elif not described:
+        yield Block("note", "Its equations could not be saved with the fit. Load the fit with its learner.")
 
 
 def hierarchy(fit: Fit) -> str:
     """How subjects' parameters are tied together."""
     problem, design, settings = fit.problem, fit.problem.design, fit.problem.settings
     if settings.pooling == "none":
-        each = f" and level of {_joined(fit.lanes.within)}" if fit.lanes.within else ""
+        each = f" and level of {joined(fit.lanes.within)}" if fit.lanes.within else ""
         return (
             f"There was no pooling: the parameters of each subject{each} were estimated "
             f"apart from all others."
@@ -120,14 +141,14 @@ def hierarchy(fit: Fit) -> str:
     rules: dict[str, list[str]] = {}
     for name in fit.learner.parameters:
         by = (
-            f"were free for each {'level' if len(design.by) == 1 else 'combination'} of {_joined(design.by)}"
+            f"were free for each {'level' if len(design.by) == 1 else 'combination'} of {joined(design.by)}"
             if design.by
             else ""
         )
         rule = f"followed the linear model ~ {design.formulas[name].text}" if name in design.formulas else by
         rules.setdefault(rule or "were shared by all subjects", []).append(name)
     for rule, parameters in rules.items():
-        words += f" The means {f'of {_joined(parameters)} ' * (len(rules) > 1)}{rule}."
+        words += f" The means {f'of {joined(parameters)} ' * (len(rules) > 1)}{rule}."
     if design.formulas:
         words += (
             " An effect is a difference between levels, or the change over two standard "
@@ -137,15 +158,15 @@ def hierarchy(fit: Fit) -> str:
     for name in design.trial.slopes:
         slopes = [slope for names in design.trial.slopes[name].values() for slope in names]
         words += (
-            f" On the link scale, {name} also changed from trial to trial with {_joined(design.trial.columns(name))}, "
-            f"centred within each subject, by a slope of the subject's own ({_joined(slopes)}: the difference "
+            f" On the link scale, {name} also changed from trial to trial with {joined(design.trial.columns(name))}, "
+            f"centred within each subject, by a slope of the subject's own ({joined(slopes)}: the difference "
             "between levels, or the change over two within-subject standard deviations)."
         )
     if means := [c for c in design.covariates if any(c in own for own in design.trial.means.values())]:
-        words += f" Differences between subjects' means entered apart, as {_joined(means)}."
+        words += f" Differences between subjects' means entered apart, as {joined(means)}."
     if problem.repeated:
         words += (
-            f" Each level of {_joined(fit.lanes.within)} added its own normal deviation "
+            f" Each level of {joined(fit.lanes.within)} added its own normal deviation "
             f"within a subject, with a "
             "within-subject sd."
         )
@@ -163,18 +184,19 @@ def _priors(fit: Fit) -> str:
         roles = [r for r in _ROLES if r in row and (r != "effect" or name in fit.problem.design.formulas)]
         labels = _ROLES | ({"mean": "each subject"} if fit.problem.settings.pooling == "none" else {})
         priors = ", ".join(f"{labels[role]} ~ {row[role]}" for role in roles)
-        bounds = f"from {row['lower']:g} to {row['upper']:g}".replace("inf", "∞")
+        bounds = f"from {plain(row['lower'])} to {plain(row['upper'])}"
         alike.setdefault(f"{priors} ({bounds}, {row['link']} link)", []).append(str(name))
-    each = "; ".join(f"for {_joined(names)}, {priors}" for priors, names in alike.items())
+    each = "; ".join(f"for {joined(names)}, {priors}" for priors, names in alike.items())
     return f"The priors, on the link scale, were: {each}."
 
 
 def _sampling(fit: Fit) -> str:
     drawn = describe(fit.options, fit.idata)
-    return f"The model was written in PyMC (Abril-Pla et al., 2023). {drawn} {_convergence(fit.diagnostics)}"
+    return f"The model was written in PyMC (Abril-Pla et al., 2023). {drawn} {convergence(fit.diagnostics)}"
 
 
-def _convergence(found: Diagnostics) -> str:
+def convergence(found: Diagnostics) -> str:
+    """Whether the chains converged, with the worst of each diagnostic."""
     facts = [f"the largest R-hat was {found.subjects.max(axis=None):.3f} for subjects"]
     if len(found.groups):
         facts[0] += f" and {found.groups['r_hat'].max():.3f} for group-level values"
@@ -182,7 +204,7 @@ def _convergence(found: Diagnostics) -> str:
         facts.append(f"the least group-level effective sample size was {ess:.0f}")
     facts.append(f"the draws had {count(found.divergences, 'divergence')}")
     outcome = "converged" if found.converged else "DID NOT CONVERGE"
-    return f"The chains {outcome} (Vehtari et al., 2021): {_joined(facts)}."
+    return f"The chains {outcome} (Vehtari et al., 2021): {joined(facts)}."
 
 
 def _software(fit: Fit) -> str:
@@ -192,15 +214,24 @@ def _software(fit: Fit) -> str:
     used = [
         f"{name} {recorded[f'{key}_version']}" for key, name in names.items() if f"{key}_version" in recorded
     ]
-    return f"The fit was made with {_joined(used)}."
+    return f"The fit was made with {joined(used)}."
 
 
-def paragraph(
-    fit: Fit, prob: float, check: PredictiveCheck | None, ranking: pd.DataFrame | None, replays: int
-) -> str:
-    """The whole method. It names a predictive check or a comparison only if that was made."""
-    parts = [_data(fit), learner(fit), hierarchy(fit), _priors(fit), _sampling(fit)]
-    parts.append(f"We report posterior means and {100 * prob:g}% highest-density intervals.")
+def section(
+    fit: Fit,
+    prob: float,
+    check: PredictiveCheck | None = None,
+    ranking: pd.DataFrame | None = None,
+    tested: Robustness | None = None,
+) -> Blocks:
+    """The whole method. It names a predictive check, a comparison or a test of rivals only if that was made."""
+    yield Block("text", data(fit))
+    yield from learner(fit)
+    yield Block("text", f"{hierarchy(fit)} {_priors(fit)}")
+    yield Block("text", _sampling(fit))
+    parts = [f"We report posterior means and {100 * prob:g}% highest-density intervals."]
+    if tested is not None and tested.methods:
+        parts.append(tested.methods)
     if check is not None and check.kind == "one-step":
         parts.append(
             "The outcome schedule could not be recovered from the data, so we checked the model by predicting each "
@@ -209,12 +240,12 @@ def paragraph(
     elif check is not None:
         parts.append(
             f"As a posterior predictive check, the model replayed each subject's "
-            f"trials {replays} times, making its "
+            f"trials {REPLAYS} times, making its "
             f"own choices, with feedback from {check.feedback}."
         )
     if ranking is not None:
         parts.append(methods_sentences(ranking))
-    return " ".join([*parts, _software(fit)])
+    yield Block("text", " ".join([*parts, _software(fit)]))
 
 
 def references(text: str, sources: Mapping[str, str] | None = None) -> list[str]:

@@ -3,27 +3,31 @@
 import os
 import warnings
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from hierq._version import __version__
-from hierq.checks.predictive import predictive_check
+from hierq.checks.predictive import PredictiveCheck, predictive_check
 from hierq.comparison.evidence import require_same_data
 from hierq.comparison.ranking import compare
 from hierq.errors import ConvergenceWarning, InputError
 from hierq.output import atomic, require_replaceable
 from hierq.progress import progress_bar
-from hierq.report import methods, sections
-from hierq.report.blocks import Block, attempt
+from hierq.report import findings, methods, sections
+from hierq.report.blocks import Block, Blocks, attempt, prose
 from hierq.results.fit import Fit
+from hierq.results.sharing import shareable, used_columns
+from hierq.studies.robustness import Robustness
 from hierq.tasks.feedback import Rates
 from hierq.tasks.recorded import UnknownTask
+from hierq.trials import check
 from hierq.trials.declared import declared
 
 SUFFIXES = (".html", ".htm")
-_REPLAYS = 200
+_NOT_CONVERGED = "NOT CONVERGED. Do not report these estimates: see Convergence, under Details."
 
 
 def write_report(
@@ -35,13 +39,14 @@ def write_report(
     prob: float = 0.95,
     rates: Rates = None,
     loo: bool = True,
+    robustness: bool | Robustness | None = None,
     cores: int | None = None,
     progressbar: bool = True,
 ) -> Path:
     """Write one HTML file that needs no other file and no network.
 
-    It holds data checks, the model and priors, convergence, estimates, contrasts, predictive checks, model
-    comparison and a methods paragraph. A section that this fit cannot give says why.
+    It opens with the findings in words, whether each survived its rival explanations, and what the model fails to
+    predict. Estimates and methods follow, and then diagnostics, folded. A section that this fit cannot give says why.
 
     Parameters
     ----------
@@ -51,7 +56,7 @@ def write_report(
         A file name that ends in ``.html``. The file is replaced only once the new report is whole. By default
         ``report.html``, unless that is a file of your own.
     others : mapping of str to Fit, optional
-        Rival fits of the same trials, for the comparison.
+        Other fits of the same trials. They are compared with this one, and its findings are tested in them too.
     title : str, optional
         By default it names the learner.
     prob : float
@@ -59,7 +64,10 @@ def write_report(
     rates : mapping, optional
         Outcome probabilities for the predictive checks, as in `predictive_check`.
     loo : bool
-        False leaves out subject LOO, which takes the longest, and may refit.
+        False leaves out subject LOO, which may refit, and by default the test of the findings, which needs it.
+    robustness : bool or Robustness, optional
+        By default, a converged fit that has a finding is tested with `hierq.robustness`, which takes about six
+        more fits. With False, each finding is marked as not tested. A result of your own is used as it is.
     cores : int, optional
         By default all.
     progressbar : bool
@@ -79,6 +87,11 @@ def write_report(
         raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     if len(fits) > 1 and not loo:
         raise InputError("Rivals are compared by subject LOO. Leave out either the rivals or loo=False.")
+    if isinstance(robustness, Robustness):
+        findings.require_own(fit, robustness, prob)
+    elif not isinstance(robustness, bool | None):
+        raise InputError("robustness= takes True, False, or what hierq.robustness gave for this fit.")
+    tested = loo if robustness is None else robustness
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hierq.report", "."),
         autoescape=True,
@@ -92,9 +105,8 @@ def write_report(
             title=title or f"A fit of {fit.learner.name}",
             facts=_facts(fit),
             simulated=declared(fit.lanes.table).simulated,
-            converged=fit.diagnostics.converged,
             version=__version__,
-            **_contents(fit, fits, prob, rates, loo, cores, progressbar),
+            **_contents(fit, fits, prob, rates, loo, tested, cores, progressbar),
         )
         temporary.write_text(page, encoding="utf-8")
     fit.warn_unless_converged()
@@ -119,49 +131,78 @@ def _named(fit: Fit, others: Mapping[str, Fit]) -> dict[str, Fit]:
 
 def _facts(fit: Fit) -> list[str]:
     counts = {"subject": fit.lanes.subjects, "group": fit.problem.design.groups, "choice": fit.lanes.observed}
+    if len(counts["group"]) == 1:
+        del counts["group"]
     return [
         *(methods.count(len(items), noun) for noun, items in counts.items()),
-        f"seed {fit.options.random_seed}",
+        *(["sampling converged"] if fit.diagnostics.converged else []),
     ]
 
 
 def _contents(
-    fit: Fit, fits: dict[str, Fit], prob: float, rates: Rates, loo: bool, cores: int | None, progressbar: bool
+    fit: Fit,
+    fits: dict[str, Fit],
+    prob: float,
+    rates: Rates,
+    loo: bool,
+    robustness: bool | Robustness,
+    cores: int | None,
+    progressbar: bool,
 ) -> dict[str, Any]:
-    check = ranking = None
+    replayed: PredictiveCheck | None = None
+    ranking = None
+    alarms = [] if fit.diagnostics.converged else [_NOT_CONVERGED]
 
-    def checks() -> sections.Blocks:
-        nonlocal check
+    def data() -> Blocks:
+        found = check(shareable(fit.lanes.table, used_columns(fit.problem)))
+        alarms.extend(f"The data are probably miscoded: {prose(message)}" for message in found.miscoding)
+        return sections.data(fit, found)
+
+    def misses() -> Blocks:
+        nonlocal replayed
         try:
-            check = predictive_check(fit, rates=rates, draws=_REPLAYS, prob=prob)
+            replayed = predictive_check(fit, rates=rates, draws=methods.REPLAYS, prob=prob)
         except UnknownTask as why:
-            yield Block("note", f"Whole runs could not be replayed. {why}")
-            check = predictive_check(fit, "one-step", draws=_REPLAYS, prob=prob)
-        yield from sections.checks(fit, check)
+            yield Block("note", f"Whole runs could not be replayed. {prose(why)}")
+            replayed = predictive_check(fit, "one-step", draws=methods.REPLAYS, prob=prob)
+        yield from sections.misses(fit, replayed)
 
-    def comparison() -> sections.Blocks:
+    def comparison() -> Blocks:
         nonlocal ranking
         ranking = compare(fits, cores=cores, progressbar=progressbar)
         return sections.comparison(fits, ranking)
 
+    # The comparison and the rivals have their own progress bars.
+    skipped = [Block("note", "Cross-validation was left out of this report on request.")]
+    compared = list(attempt("Cross-validation", comparison)) if loo else skipped
+    others = {name: other for name, other in fits.items() if other is not fit}
+    found = findings.gather(fit, prob, robustness, others, cores, progressbar)
     steps = {
-        "Data": attempt("The data checks", sections.data, fit),
-        "Model and priors": sections.model(fit),
+        "Findings": findings.section(fit, found, prob),
+        "What the model misses": attempt("Predictive checks", misses),
+        "Estimates": chain(
+            sections.estimates(fit, prob), attempt("Contrasts", sections.contrasts, fit, prob)
+        ),
+        "Data": attempt("The data checks", data),
         "Convergence": sections.convergence(fit),
-        "Estimates": sections.estimates(fit, prob),
-        "Contrasts": attempt("Contrasts", sections.contrasts, fit, prob),
-        "Predictive checks": attempt("Predictive checks", checks),
+        "Each subject": sections.subjects(fit, prob),
     }
     done: dict[str, list[Block]] = {}
     with progress_bar(progressbar) as progress:
         for heading, blocks in steps.items():
             progress("Writing the report", len(done), len(steps))
             done[heading] = list(blocks)
-    # `compare` has its own progress bar.
-    skipped = [Block("note", "Subject LOO was left out of this report on request.")]
-    done["Model comparison"] = (
-        list(attempt("Subject LOO, from hierq.compare,", comparison)) if loo else skipped
-    )
-    text = methods.paragraph(fit, prob, check, ranking, _REPLAYS)
-    done["Methods"] = [Block("text", text)]
-    return {"sections": done, "references": methods.references(text, fit.learner.sources)}
+    details = [Block("fold", name, done.pop(name)) for name in ("Data", "Convergence", "Each subject")]
+    details.insert(1, Block("fold", "Priors", [sections.priors(fit)]))
+    estimates = done.pop("Estimates")
+    if others:
+        done["Model comparison"] = compared
+        if ranking is not None:
+            name = next(name for name in fits if name not in others)
+            done["Findings"].insert(0, findings.standing(name, ranking))
+    else:
+        details.append(Block("fold", "Cross-validation", compared))
+    written = list(methods.section(fit, prob, replayed, ranking, found.tested))
+    cited = methods.references(" ".join(block.words for block in written), fit.learner.sources)
+    done |= {"Estimates": estimates, "Methods": written, "References": [Block("reference", r) for r in cited]}
+    return {"alarms": alarms, "sections": done | {"Details": details}}

@@ -11,7 +11,7 @@ from scipy.special import expit, ndtr
 import hierq as hq
 from hierq.cli import main
 from hierq.models.problem import Problem, Settings
-from hierq.report import blocks, sections
+from hierq.report import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 N, T = 24, 160
@@ -112,7 +112,7 @@ def test_the_fit_is_saved_posed_again_and_replayed(fit, tmp_path):
 
 @pytest.mark.slow
 def test_loo_prefers_the_true_terms_and_the_report_lists_them(fit, trials, tmp_path, monkeypatch):
-    monkeypatch.setattr(sections, "picture", lambda title, figure: blocks.Block("text", title))
+    monkeypatch.setattr(blocks, "picture", lambda title, figure: blocks.Block("text", title))
     plain = hq.fit(trials, "q", draws=200, tune=150, chains=2, cores=1, random_seed=1)
     assert hq.compare({"plain": plain, "terms": fit}, "waic", cores=1).index[0] == "terms"
     page = fit.report(tmp_path / "report.html", loo=False).read_text(encoding="utf-8")

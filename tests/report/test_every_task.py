@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import schedules
+from pages import Page
 
 import hierq as hq
 
@@ -44,6 +45,7 @@ def test_a_saved_fit_gives_a_whole_report(task, name, words, tmp_path):
     fit = hq.fit(with_times(trials) if timed else trials, name, by="group", **options)
     loaded = hq.load(fit.save(tmp_path / "fit.nc"))
     page = loaded.report(tmp_path / "report.html", loo=False).read_text(encoding="utf-8")
+    assert Page(tmp_path / "report.html").internals == []
     assert words in page and "could not be" not in page
     assert all(reference in html.unescape(page) for reference in fit.learner.sources.values())
     checks = [hq.predictive_check(one, draws=4).tables for one in (fit, loaded)]

@@ -2,17 +2,18 @@
 
 import warnings
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from pages import Page
 
 import hierq as hq
 from hierq.cli import main
 from hierq.models.problem import Problem, Settings
-from hierq.report import blocks, methods, sections, write_report
+from hierq.report import blocks, findings, methods, sections, write_report
+from hierq.studies.variants import USUAL
 from hierq.trials.declared import declare
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
@@ -21,19 +22,8 @@ ARMS = ["<script>alert(1)</script>", '"><b>$x$']
 QUICK = {"draws": 40, "tune": 40, "chains": 2, "cores": 1, "random_seed": 7, "progressbar": False}
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.sections, self.section = [], [], {}, ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.links += [value for name, value in attrs if name in ("src", "href")]
-        self.section = dict(attrs)["id"] if tag == "section" else self.section
-
-    def handle_data(self, data):
-        self.sections[self.section] = f"{self.sections.get(self.section, '')} {data}"
+def written(fit, prob=0.95, ranking=None):
+    return " ".join(f"{b.words} {b.content or ''}" for b in methods.section(fit, prob, None, ranking))
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +42,7 @@ def fit(trials):
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes most of a report's time, and the first test covers it."""
-    monkeypatch.setattr(sections, "picture", lambda title, figure: blocks.Block("text", title))
+    monkeypatch.setattr(blocks, "picture", lambda title, figure: blocks.Block("text", title))
 
 
 @pytest.fixture
@@ -68,13 +58,14 @@ def test_a_report_is_whole_and_self_contained(fit, tmp_path, no_refits):
     assert list(path.parent.iterdir()) == [path]
     page = Page(path)
     assert page.tags.count("img") == 7 and not {"script", "b", "i"} & set(page.tags)
+    assert list(page.sections)[1:3] == ["findings", "what-the-model-misses"] and page.internals == []
+    assert not any(words in page.open for words in ("s01", "bulk ESS")) and "s01" in page.sections["details"]
     assert all(link.startswith("data:") or link[1:] in page.sections for link in page.links)
     assert all(words in page.sections[""] for words in ("<i>Ours</i> & ü", "Simulated data", "NOT CONVERGED"))
     row = fit.contrast("alpha").iloc[0]
-    for words in (*ARMS, f"[{row['hdi_low']:.3f}, {row['hdi_high']:.3f}]"):
-        assert words in page.sections["contrasts"]
-    assert f"{hq.compare({'q': fit})['elpd'].item():.1f}" in page.sections["model-comparison"]
-    assert "To add rivals" in page.sections["model-comparison"]
+    for words in (*ARMS, f"[{row['hdi_low']:.3f}, {row['hdi_high']:.3f}]".replace("-", "−")):
+        assert words in page.sections["estimates"]
+    assert f"−{-hq.compare({'q': fit})['elpd'].item():.1f}" in page.sections["details"]
     for words in ("480 choices of 6 simulated", "2 chains of 40 draws", "seed 7", "DID NOT", hq.__version__):
         assert words in page.sections["methods"]
     assert "Merkle" in page.sections["references"] and "NumPyro" not in page.sections["references"]
@@ -85,14 +76,12 @@ def test_sections_that_cannot_be_computed_say_why(trials, tmp_path, no_pictures)
     one = one.assign(choice=one["choice"].where(one["stimulus"] != "S1", "A"))
     one = declare(one, simulated=False)
     alone = hq.fit(one, "q", pooling="none", **QUICK)
-    found = Page(write_report(alone, tmp_path / "r.html")).sections
-    assert "no group-level draws" in found["estimates"] and "s01" in found["estimates"]
-    assert "no group-level draws" in found["contrasts"]
-    assert all(
-        words in found["predictive-checks"] for words in ("could not be replayed", "One-step", "curves")
-    )
-    assert "recorded history" in found["methods"]
-    assert "Without pooling" in found["model-comparison"]
+    page = Page(write_report(alone, tmp_path / "r.html"))
+    found = page.sections
+    assert all("without pooling" in found[name] for name in ("findings", "estimates"))
+    assert all(w in found["what-the-model-misses"] for w in ("could not be replayed", "One-step", "curves"))
+    assert "recorded history" in found["methods"] and page.internals == []
+    assert "Without pooling" in found["details"] and "s01" in found["details"]
     assert not any(w in found["methods"] for w in ("cross-validation", "replayed", "simulated", "of the sds"))
     assert "Simulated" not in found[""]
 
@@ -108,20 +97,88 @@ def test_the_command_compares_saved_fits(fit, trials, tmp_path, no_pictures, no_
     assert "gain_loss" in found["model-comparison"] and "lear winner" in found["model-comparison"]
 
 
+def test_the_command_goes_from_a_file_to_the_report(trials, tmp_path, no_pictures, no_refits, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trials.to_csv("study.csv", index=False)
+    line = "report study.csv --by arm --draws 40 --tune 40 --chains 2 --cores 1 --seed 7"
+    assert "one or more --learner" in CliRunner().invoke(main, line).output
+    # This learner cannot learn, so it predicts clearly worse although it is named first.
+    done = CliRunner().invoke(main, f"{line} --learner q --learner gain_loss --fix alpha=0")
+    assert done.exit_code == 3, done.output
+    page = Page(tmp_path / "hierq-out/report.html")
+    assert "A fit of gain_loss" in page.sections[""] and "from gain_loss" in page.sections["findings"]
+    assert "free for each level of arm" in page.sections["methods"] and page.internals == []
+    assert hq.load("hierq-out/fit-q.nc").learner.fixed == {"alpha": 0}
+    assert "not to saved ones" in CliRunner().invoke(main, "report hierq-out/fit-q.nc --by arm").output
+
+
+@pytest.fixture(scope="module")
+def gap():
+    """A fit of groups whose temperatures are far apart, and a test of that in one variant."""
+    truth = pd.DataFrame({"alpha": 0.3, "temperature": [0.1, 1.5] * 4}, range(8))
+    trials = hq.simulate("q", truth, hq.make_task(range(8), random_seed=1), random_seed=1)
+    trials = trials.assign(arm=np.array(ARMS)[trials["subject"].astype(int) % 2])
+    fit = hq.fit(trials, "q", by="arm", pooling="complete", cores=1, random_seed=1)
+    return fit, hq.robustness(fit, "temperature", skip=USUAL, variants={"again": fit}, cores=1)
+
+
+def test_only_a_finding_that_held_is_green(gap, tmp_path, no_pictures, monkeypatch):
+    fit, tested = gap
+
+    def page_of(**options):
+        return Page(fit.report(tmp_path / "r.html", loo=False, **options))
+
+    untested = page_of()
+    row = fit.contrast("temperature", ARMS[1], ARMS[0]).iloc[0]
+    assert row["hdi_low"] > 0 and f"differ by {row['mean']:.2f}" in untested.sections["findings"]
+    assert "Not tested against rivals" in untested.open and "upheld" not in untested.classes
+    assert "refitted" not in untested.sections["methods"] and "script" not in untested.tags
+
+    monkeypatch.setattr(findings, "robustness", lambda *_, **__: tested)
+    held = page_of(robustness=True)
+    assert held.classes.count("upheld") == 1 and "It holds in every variant" in held.open
+    assert "refitted" in held.sections["methods"] and held.internals == []
+    for verdict, words in (("withdrawn", "Did not survive"), ("undecided", "Undecided")):
+        judged = replace(tested, findings=tested.findings.assign(verdict=verdict))
+        cards = [b for b in findings.section(fit, findings.gather(fit, 0.95, judged, {}, 1, False), 0.95)]
+        card = next(block.content for block in cards if block.kind == "finding")
+        assert card["verdict"].startswith(words) and card["style"] != "upheld"
+
+
+def test_a_test_of_another_fit_is_refused(gap, fit, tmp_path):
+    with pytest.raises(hq.InputError, match="another fit"):
+        fit.report(tmp_path / "r.html", robustness=gap[1])
+    with pytest.raises(hq.InputError, match="Give the report the same"):
+        gap[0].report(tmp_path / "r.html", robustness=gap[1], prob=0.9)
+
+
+def test_misses_are_told_with_their_direction(gap, no_pictures):
+    fit = gap[0]
+    check = hq.predictive_check(fit, draws=20)
+    inside = {"predicted_low": -1e3, "predicted_high": 1e3}
+    curves = check.curves.assign(**inside)
+    curves.iloc[0, :4] = 90.0, 60.0, 55.0, 65.0
+    doctored = replace(check, curves=curves, spread=check.spread.assign(**inside))
+    told = [block.words for block in sections.misses(fit, doctored) if block.kind == "miss"]
+    assert told[0].startswith(f"Learning curves: the model is too low in 1 of {len(curves)} values")
+    assert "an observed 90.0 against a predicted 60.0 [55.0, 65.0]" in told[0]
+    assert not any(words.startswith("Spread") for words in told)
+
+
 def test_no_verdict_outlives_its_diagnostics(fit, no_pictures, no_refits, monkeypatch):
-    monkeypatch.setattr(sections, "_plot", lambda *_, **__: ())
+    monkeypatch.setattr(sections, "plot", lambda *_, **__: ())
     fits = {"one": fit, "other": fit}
     ranking = hq.compare(fits, cores=1).assign(doubt=["", "a refit did not converge"])
     alarms = [block.words for block in sections.comparison(fits, ranking) if block.kind == "alarm"]
     caption = " ".join(hq.plots.comparison(ranking).get_supxlabel().split())
-    for text in (alarms[-1], caption, methods.paragraph(fit, 0.95, None, ranking, 0)):
+    for text in (alarms[-1], caption, written(fit, ranking=ranking)):
         assert "other: a refit did not converge" in text and "Clear winner" not in text
 
 
 def test_a_failure_keeps_the_old_report(fit, tmp_path, monkeypatch):
     path = tmp_path / "r.html"
     path.write_text("old")
-    monkeypatch.setattr(sections, "picture", lambda *_: 1 / 0)
+    monkeypatch.setattr(blocks, "picture", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fit.report(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
@@ -133,6 +190,7 @@ def test_bad_arguments_are_refused(fit, trials, tmp_path):
         ("fit.nc", {}, "ends in .html"),
         ("r.html", {"others": [fit]}, "by name"),
         ("r.html", {"others": {"q": other_data}}, "different data"),
+        ("r.html", {"robustness": "yes"}, "takes True, False"),
         ("r.html", {"prob": 95}, "between 0 and 1"),
     ]:
         with pytest.raises(hq.InputError, match=message):
@@ -142,6 +200,9 @@ def test_bad_arguments_are_refused(fit, trials, tmp_path):
 
 def step(state, trial, p):
     return {"logit": p.weight * state.last, "last": 2 * trial.choice - 1}
+
+
+STICKY = hq.Learner("q", {"weight": (-3, 3)}, {"last": 0}, step)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +221,7 @@ def step(state, trial, p):
         ),
         ("q", {"within": ["block"], "carry_over": False}, ["afresh with each block"], ["carried over"]),
         ("q", {"outcome_scale": 50}, ["divided by 50"], []),
+        ("q", {"outcome_scale": 1}, [], ["divided by"]),
         ("gain_loss+outcome_rates+initial_q", {}, ["The outcome picks the rate", "starts at q0"], ["errors"]),
         ("pst_gainloss_Q", {}, ["softmax(beta × Q)", "HalfNormal(0.2)"], ["temperature"]),
         (
@@ -168,20 +230,20 @@ def step(state, trial, p):
             ["r0 at 0.5", "HalfNormal(2)"],
             ["HalfNormal(1)"],
         ),
-        (hq.Learner("q", {"weight": (-3, 3)}, {"last": 0}, step), {}, ["defined by the analyst"], ["Myers"]),
+        (STICKY, {}, ["defined by the analyst", "logit(B) = weight × last"], ["Myers"]),
+        (hq.learner(STICKY, parts="lapse"), {}, ["last ← 2 × choice − 1", "responses = lapse"], []),
+        (replace(STICKY, equations=["It repeats itself."]), {}, ["It repeats itself."], ["←"]),
     ],
 )
 def test_the_methods_follow_the_model(fit, trials, learner, settings, said, unsaid):
     problem = Problem(trials, hq.learner(learner), Settings(**settings))
-    text = methods.paragraph(replace(fit, problem=problem), 0.9, None, None, 0)
+    text = written(replace(fit, problem=problem), 0.9)
     assert [words for words in [*said, "90%"] if words not in text] == []
     assert [words for words in unsaid if words in text] == []
 
 
 def test_the_methods_follow_the_sampler(fit):
-    text = methods.paragraph(
-        replace(fit, options=replace(fit.options, nuts_sampler="numpyro")), 0.9, None, None, 0
-    )
+    text = written(replace(fit, options=replace(fit.options, nuts_sampler="numpyro")))
     assert "NumPyro" in text and "Metropolis" not in text and "in nutpie" not in text
     assert any("Phan" in reference for reference in methods.references(text))
 
@@ -191,5 +253,5 @@ def test_the_demo_writes_its_report(tmp_path):
     done = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
     assert done.exit_code == 0 and str(tmp_path / "report.html") in done.output
     found = Page(tmp_path / "report.html").sections
-    assert "Simulated data" in found[""] and "The sampling converged" in found[""]
+    assert "Simulated data" in found[""] and "sampling converged" in found[""]
     assert not any("could not be given" in text for text in found.values())

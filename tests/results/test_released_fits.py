@@ -42,4 +42,4 @@ def test_a_released_fit_has_the_same_tables_and_likelihood_and_keeps_them_when_s
                 assert (found["effect_size"] * found["mean"] > 0)[against].all()
                 found.loc[against, "effect_size"] = wanted["effect_size"]
             pd.testing.assert_frame_equal(found, wanted, check_dtype=False, rtol=1e-9, atol=1e-11, obj=title)
-    assert methods.paragraph(opened, 0.95, None, None, 0) == methods.paragraph(again, 0.95, None, None, 0)
+    assert list(methods.section(opened, 0.95)) == list(methods.section(again, 0.95))

@@ -14,6 +14,7 @@ from cohorts import cohort
 import hierq as hq
 from hierq.models.problem import Problem, Settings
 from hierq.report import sections
+from hierq.results.sharing import shareable
 
 pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
 
@@ -135,7 +136,8 @@ def test_a_saved_fit_shares_nothing_that_it_does_not_use(tmp_path):
     assert hq.load(fit.save(path, keep="Height")).trials["height"].eq(1.7).all()
     with pytest.raises(hq.InputError, match="keep= names the column 'weight'"):
         fit.save(path, keep="weight")
-    printed = " ".join(f"{block.words} {block.content}" for block in sections.data(fit))
+    found = hq.check(shareable(fit.trials))
+    printed = " ".join(f"{block.words} {block.content}" for block in sections.data(fit, found))
     assert "40 rows" in printed and "withdrew17" not in printed
 
 
