@@ -305,7 +305,7 @@ def _two_step(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
 @_define(
     "working_memory",
     {"alpha": Parameter(0, 1, mean="Normal(-1.5, 1)"), "reliance": RATE, "capacity": Parameter(1, 7), "decay": RATE}
-    | {"loss_learning": RATE, "loss_memory": RATE, "stick": VALUE, "lapse": LAPSE},
+    | {"loss_learning": Parameter(0, 1, mean="Normal(0, 2)"), "loss_memory": RATE, "stick": VALUE, "lapse": LAPSE},
     dict.fromkeys(["q", "memory"], State(lambda trial: 1 / trial.offered.sum(), per_option=True))
     | {"last_choice": State(0, per_option=True, across_stimuli=True)}
     | {"clock": State(0, across_stimuli=True), "seen": 0},

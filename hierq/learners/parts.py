@@ -209,7 +209,7 @@ def _fictive(inner: Wrapped, state: Any, trial: Trial, p: Any) -> dict[str, Any]
 
 
 @_define(
-    "relative", CONTEXT, {"alpha_context": RATE},
+    "relative", CONTEXT, {"alpha_context": Parameter(0, 1, sd="HalfNormal(2)")},
     "A stimulus's context value V starts at 0, and moves at the rate alpha_context toward the mean of its options' "
     "outcomes, with Q standing in for one that is not shown. Options learn from the outcome less V.",
     start={"context_value": State(0)},
