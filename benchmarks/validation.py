@@ -47,7 +47,7 @@ def false_positives(replicates=200, **run):
         "r0_split", "r0_reward", 0, Cohort((8, 8), 80), replicates=replicates, **SHORT, **run
     )
     rows = result.rows
-    rates = share((rows["low"] > 0) | (rows["high"] < 0), [rows["method"]], "rate")
+    rates = share((rows["estimate_low"] > 0) | (rows["estimate_high"] < 0), [rows["method"]], "rate")
     print(f"{result}\n{result.all_parameters['detected'].unstack()}\nOverall (target 0.07):\n{rates}")
     return rates.loc["hierarchical", "rate"] <= 0.07
 

@@ -35,5 +35,7 @@ def main() -> None:
 
 for command in (fitting.demo, reading.check, fitting.fit, fitting.grid, mle.mle, comparing.compare):
     main.add_command(command)
-for command in (studies.simulate, studies.recover, studies.power, reporting.report, exporting.regressors):
+for command in (studies.simulate, studies.recover, studies.power, studies.sample_size):
+    main.add_command(command)
+for command in (reporting.report, exporting.regressors):
     main.add_command(command)

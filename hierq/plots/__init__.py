@@ -8,7 +8,7 @@ from hierq.plots.posterior import contrasts, covariate, groups
 from hierq.plots.predictive import learning_curves, measure, spread, stay_shift
 from hierq.plots.robustness import robustness
 from hierq.plots.sampler import diagnostics
-from hierq.plots.studies import calibration, mimicry, model_recovery, parameter_recovery, power
+from hierq.plots.studies import calibration, mimicry, model_recovery, parameter_recovery, power, sample_size
 
 __all__ = [
     "accuracy",
@@ -33,6 +33,7 @@ __all__ = [
     "reward_punishment",
     "reward_punishment_bias",
     "robustness",
+    "sample_size",
     "selection",
     "spread",
     "stay_shift",

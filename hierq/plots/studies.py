@@ -169,7 +169,8 @@ def power(result: "studies.Power") -> Figure:
     cases = table.groupby(["n_trials", "difference"], sort=False)
     figure, axes = panels(cases.ngroups, columns=min(4, table["difference"].nunique()), sharey=True)
     for panel, ((n_trials, difference), rows) in zip(axes, cases, strict=True):
-        panel.axhline(0.8 if difference else 0.05, color=GREY, linewidth=0.8, linestyle=":")
+        real = difference != result.rows["against"].iloc[0]
+        panel.axhline(0.8 if real else 0.05, color=GREY, linewidth=0.8, linestyle=":")
         for i, (method, style) in enumerate(styles.items()):
             own = rows[rows["method"] == method]
             _shares(
@@ -181,11 +182,37 @@ def power(result: "studies.Power") -> Figure:
             )
         panel.set_xticks(range(len(sizes)), sizes, rotation=30 * (len(sizes) > 3))
         panel.set(title=f"Difference {difference:g}, {n_trials} trials", xlim=(-0.5, len(sizes) - 0.5))
-        panel.set(xlabel="Subjects", ylabel="Power" if difference else "False positives")
+        panel.set(xlabel="Subjects", ylabel="Power" if real else "False positives")
     legend(figure, styles)
-    words = (
-        f"Differences in the mean of {result.parameter}, with 95% intervals. Dotted lines mark 5% and 80%."
+    words = f"Detections by {result.analysis}, with 95% intervals. Dotted lines mark 5% and 80%."
+    return _captioned(figure, result, words)
+
+
+@styled
+def sample_size(result: "studies.SampleSize") -> Figure:
+    """Plot the estimated power against the number of subjects.
+
+    Parameters
+    ----------
+    result : SampleSize
+        From `hierq.studies.sample_size`.
+
+    Returns
+    -------
+    Figure
+    """
+    _require(result, "SampleSize", "sample_size")
+    curve, counted = result.curve, result.table.reset_index()
+    figure, (panel,) = panels(1, size=(5, 3.2))
+    panel.axhline(result.wanted, color=GREY, linewidth=0.8, linestyle=":")
+    panel.fill_between(
+        curve.index, curve["power_low"], curve["power_high"], color=PALETTE[0], alpha=0.2, lw=0
     )
+    panel.plot(curve.index, curve["power"], color=PALETTE[0])
+    totals = [sum(map(int, sizes.split(" vs "))) for sizes in counted["subjects"]]
+    _shares(panel, totals, counted, "detected", color=INK, marker="o", linestyle="")
+    panel.set(xlabel="Subjects in all", ylabel="Power")
+    words = f"Power of {result.analysis}. Points count detections at the simulated sizes. Intervals are 95%."
     return _captioned(figure, result, words)
 
 
@@ -212,7 +239,10 @@ def mimicry(result: "studies.Mimicry") -> Figure:
         panel.axhline(0, color=GREY, linewidth=0.8)
         for i, (method, style) in enumerate(styles.items()):
             own = rows[rows["method"] == method]
-            x, found = i + np.linspace(-0.25, 0.25, len(own) + 2)[1:-1], (own["low"] > 0) | (own["high"] < 0)
+            x, found = (
+                i + np.linspace(-0.25, 0.25, len(own) + 2)[1:-1],
+                (own["estimate_low"] > 0) | (own["estimate_high"] < 0),
+            )
             faces = np.where(found, style["color"], "white")
             panel.scatter(
                 x, own["estimate"], s=16, marker=style["marker"], facecolors=faces, edgecolors=style["color"]

@@ -4,7 +4,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -20,6 +20,7 @@ from hierq.learners import Learner
 from hierq.likelihood.lanes import Lanes
 from hierq.models.problem import Problem
 from hierq.results import storage, tables
+from hierq.results.effects import Effect
 from hierq.results.marginals import Marginals, describe, difference, effect_size
 from hierq.sampling.diagnostics import Diagnostics, diagnose
 from hierq.sampling.options import Options
@@ -301,6 +302,45 @@ class Fit(Result):
             }
             rows.append(labels | self._marked(row, expression, setting))
         return self._flagged(pd.DataFrame(rows))
+
+    def interaction(
+        self,
+        parameter: str,
+        effect: Any,
+        across: Any,
+        *,
+        at: Any = None,
+        quantity: str = "median",
+        rope: Any = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """How one effect changes with another: a difference of differences or of slopes.
+
+        Parameters
+        ----------
+        parameter : str
+            As in `contrast`.
+        effect, across : pair or str
+            Each is two levels to subtract, such as ``("on", "off")``, or a covariate.
+        at : str or mapping, optional
+            A level of a third column. By default other factors are averaged over.
+        quantity, rope, prob
+            As in `contrast`. With a covariate, the result is on the link scale, per unit.
+
+        Returns
+        -------
+        DataFrame
+            One row, like `contrast`'s.
+        """
+        read = Effect.read(self.problem.design, [effect, across], at, quantity)
+        draws = read.draws(self.marginals, parameter)
+        informed = all(self._informs(parameter, corner) for _, corner in read.corners(self.problem.design))
+        note = "" if informed else tables.NOT_INFORMED
+        # Without the term, only the link's curve would make two differences differ.
+        linked = replace(read, quantity="link").draws(self.marginals, parameter)
+        note = tables.NOT_MODELLED if np.abs(linked).max() < 1e-12 else note
+        labels = {"parameter": parameter, "effect": read.label, "quantity": read.quantity}
+        return self._flagged(pd.DataFrame([labels | _noted(describe(draws, prob, rope), note)]))
 
     def _slopes(self, parameter: str | None, covariate: str | None) -> list[tuple[str, str]]:
         """The slopes that `slope` gives for these arguments."""

@@ -7,6 +7,7 @@ from hierq.studies.models import ModelRecovery, model_recovery
 from hierq.studies.powering import Power, power
 from hierq.studies.recovery import ParameterRecovery, parameter_recovery
 from hierq.studies.runner import Runner, Study
+from hierq.studies.sizing import SampleSize, sample_size
 
 __all__ = [
     "Calibration",
@@ -16,10 +17,12 @@ __all__ = [
     "ParameterRecovery",
     "Power",
     "Runner",
+    "SampleSize",
     "Study",
     "calibration",
     "mimicry",
     "model_recovery",
     "parameter_recovery",
     "power",
+    "sample_size",
 ]

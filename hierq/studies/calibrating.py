@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hierq.errors import InputError
+from hierq.errors import InputError, require_known
 from hierq.learners import Learner
 from hierq.learners.priors import Prior
 from hierq.likelihood import stepper
-from hierq.likelihood.lanes import codes
+from hierq.models.posterior import stacked
+from hierq.models.problem import Problem
 from hierq.results.fit import Fit
 from hierq.studies.cohort import Cohort
 from hierq.studies.replicate import Case, Replicate
@@ -22,7 +23,6 @@ from hierq.studies.runner import Runner, Study
 ALPHA = 0.05
 POSTERIOR, IGNORED = "posterior", "data ignored"
 _MOST_DRAWS = 400
-_SUFFIXES = ("", "_group", "_group_mean", "_sd")
 
 # NumPy's generators, so that the truth owes nothing to the model whose posterior is on trial.
 _FAMILIES: dict[str, Callable[..., np.ndarray]] = {
@@ -106,8 +106,9 @@ def calibration(
 
     The truth is ranked among draws thinned to their effective sample size. The quantities are the first
     group's median, mean and sd of each parameter, the first subject's parameters and the total log
-    likelihood. Two controls are ranked too: prior draws, which ignore the data, and the posterior with the
-    first two parameters that share a prior (the learning rates) swapped.
+    likelihood, with any formula's coefficients, sd between visits and correlations. Two controls are ranked
+    too: prior draws, which ignore the data, and the posterior with the first
+    two parameters that share a prior (the learning rates) swapped.
 
     Parameters
     ----------
@@ -133,9 +134,11 @@ def calibration(
     >>> calibration("r0_split", random_seed=1).passed  # doctest: +SKIP
     """
     cohort = Cohort.given(cohort, 8, 80)
-    if cohort.means or cohort.sds:
+    require_known(cohort.fitting.get("pooling", "partial"), ["partial"], "pooling for calibration:")
+    if cohort.means or cohort.sds or cohort.slopes or cohort.within_sds or cohort.correlations:
         raise InputError(
-            "Calibration draws its populations from the prior. Give a cohort without means or sds."
+            "Calibration draws its populations from the prior. Give a cohort without means, sds, slopes or "
+            "correlations."
         )
     return Runner(**options).run(Calibration, [Case.single(_work, cohort, learner)], replicates)
 
@@ -145,18 +148,55 @@ def draw(prior: Prior, shape: Any, rng: np.random.Generator) -> np.ndarray:
     return _FAMILIES[prior.family](rng, shape, *prior.values)
 
 
-def _from_prior(learner: Learner, group: np.ndarray, n: int, rng: np.random.Generator) -> Values:
+def _from_prior(problem: Problem, n: int, rng: np.random.Generator) -> Values:
+    design, lanes, parameters = problem.design, problem.lanes, problem.learner.parameters
     values: Values = {}
-    for name, p in learner.parameters.items():
-        mean, sd = (draw(p.prior(role), (n, group.max() + 1), rng) for role in ("mean", "sd"))
-        found = (
-            p.natural(rng.normal(mean[:, group], sd[:, group])),
-            p.natural(mean),
-            p.natural_mean(mean, sd),
-            sd,
+    z = rng.standard_normal((n, len(lanes.subjects), len(parameters)))
+    if eta := problem.settings.correlated:
+        root = _lkj_root(n, len(parameters), eta, rng)
+        z = z @ root.mT
+        for (i, a), (j, b) in itertools.combinations(enumerate(parameters), 2):
+            values[a, f"_with_{b}"] = (root @ root.mT)[:, i, j, None]
+    for j, (name, p) in enumerate(parameters.items()):
+        coefficients = np.column_stack([draw(p.prior(role), n, rng) for role in design.roles(name)])
+        shared = np.unique(problem.between[:, j], return_inverse=True)[1]
+        sd = draw(p.prior("sd"), (n, shared.max() + 1), rng)[:, shared]
+        passing = draw(p.prior("within_sd"), (n, 1), rng) * problem.repeated
+        x = coefficients @ design.matrix(name, design.frame).T
+        x += sd[:, design.group_of_unit] * z[:, lanes.subject_of_unit, j] + passing * rng.standard_normal(
+            x.shape
         )
-        values |= {(name, suffix): value for suffix, value in zip(_SUFFIXES, found, strict=True)}
+        mean = coefficients @ design.matrix(name, design.cells).T
+        found = {"": p.natural(x), "_group": p.natural(mean)}
+        found |= {"_group_mean": p.natural_mean(mean, np.hypot(sd, passing)), "_sd": sd}
+        if problem.repeated:
+            found["_within_sd"] = passing
+        for k in range(1, coefficients.shape[1]) if name in design.formulas else ():
+            found[f"_coefficient_{k}"] = coefficients[:, k, None]
+        values |= {(name, suffix): value for suffix, value in found.items()}
     return values
+
+
+def _lkj_root(n: int, size: int, eta: float, rng: np.random.Generator) -> np.ndarray:
+    """Cholesky factors of LKJ correlation matrices, by the onion method."""
+    root = np.tile(np.eye(size), (n, 1, 1))
+    for row in range(1, size):
+        explained = rng.beta(row / 2, eta + (size - 1 - row) / 2, (n, 1))
+        direction = rng.standard_normal((n, row))
+        root[:, row, :row] = np.sqrt(explained) * direction / np.linalg.norm(direction, axis=1, keepdims=True)
+        root[:, row, row] = np.sqrt(1 - explained[:, 0])
+    return root
+
+
+def _posterior(fit: Fit, name: str, suffix: str) -> np.ndarray:
+    """The draws of one of `Values`, as (chain, draw, subject or group)."""
+    posterior: Any = fit.idata["posterior"]
+    if suffix.startswith("_coefficient_"):
+        place = fit.problem.columns[name][int(suffix.removeprefix("_coefficient_"))]
+        return stacked(posterior, "coefficient")[..., place, None]
+    if suffix.startswith("_with_"):
+        return posterior["correlation"].sel(pair=[f"{name}, {suffix.removeprefix('_with_')}"]).values
+    return np.atleast_3d(posterior[name + suffix].values)
 
 
 def _subjects(values: Values) -> np.ndarray:
@@ -178,7 +218,7 @@ def _thinned(fit: Fit, keys: Any) -> tuple[Values, pd.DataFrame]:
     posterior: Any = fit.idata["posterior"]
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     every = max(1, chains * draws // _MOST_DRAWS)
-    values = {key: np.concatenate(np.atleast_3d(posterior["".join(key)].values[:, ::every])) for key in keys}
+    values = {key: np.concatenate(_posterior(fit, *key)[:, ::every]) for key in keys}
     quantities = _quantities(values, fit)
     ess = [array_stats.ess(column.to_numpy().reshape(chains, -1)) for _, column in quantities.items()]
     count = max(1, int(np.nanmin([len(quantities), *ess])))
@@ -189,16 +229,20 @@ def _thinned(fit: Fit, keys: Any) -> tuple[Values, pd.DataFrame]:
 def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     learner, rng = case.learner, replicate.rng
     game = case.cohort.game(learner, rng)
-    group = pd.Series(codes(game.lanes.table, ["group"])).groupby(game.lanes.unit_of_row).first().to_numpy()
-    truth = _from_prior(learner, group, 1, rng)
-    fit = replicate.fit(case.cohort.played(game, _subjects(truth)[0], rng), learner)
+    truth = _from_prior(Problem(game.lanes.table, learner, case.cohort.settings(learner), saved=True), 1, rng)
+    fit = replicate.fit(case.cohort.played(game, _subjects(truth)[0], rng), learner, case.cohort)
     values, quantities = _thinned(fit, truth)
-    n, parameters = len(quantities), learner.parameters
-    sources = {POSTERIOR: quantities, IGNORED: _quantities(_from_prior(learner, group, n, rng), fit)}
-    alike = ((a, b) for a, b in itertools.combinations(parameters, 2) if parameters[a] == parameters[b])
+    n, parameters = len(quantities), fit.learner.parameters
+    sources = {POSTERIOR: quantities, IGNORED: _quantities(_from_prior(fit.problem, n, rng), fit)}
+    design = fit.problem.design
+    model = {name: (p, getattr(design.formulas.get(name), "terms", None)) for name, p in parameters.items()}
+    alike = ((a, b) for a, b in itertools.combinations(parameters, 2) if model[a] == model[b])
     for a, b in itertools.islice(alike, 1):
         # With equal priors, this is exactly the posterior of a model that has the two the wrong way round.
-        swapped = {(name, suffix): values[{a: b, b: a}.get(name, name), suffix] for name, suffix in values}
+        swapped = {
+            (name, suffix): values.get(({a: b, b: a}.get(name, name), suffix), own)
+            for (name, suffix), own in values.items()
+        }
         sources[f"{a} and {b} swapped"] = _quantities(swapped, fit)
 
     true, parts = _quantities(truth, fit).iloc[0], []

@@ -9,34 +9,30 @@ import pandas as pd
 from hierq.errors import InputError
 from hierq.mle.estimates import Estimates
 from hierq.results.fit import Fit
-from hierq.studies.replicate import HIERARCHICAL
+from hierq.results.marginals import interval
 
-_COLUMNS = ("estimate", "low", "high")
-
-
-def measure(fit: Fit, grid: Estimates | None, expression: str, groups: Sequence[str]) -> list[dict[str, Any]]:
-    """A group's mean of `expression`, or the difference of two groups' means, with its 95% interval.
-
-    The hierarchical interval is the contrast's HDI, and the grid's is that of the papers' t-test.
-    """
-    contrast = fit.contrast(expression, *groups, quantity="mean")
-    found = {HIERARCHICAL: contrast.loc[0, ["mean", "hdi_low", "hdi_high"]]}
-    if grid is not None:
-        found[grid.method] = _t_test(grid, fit.marginals.terms(expression), groups)
-    return [
-        {"method": method, **dict(zip(_COLUMNS, map(float, v), strict=True))} for method, v in found.items()
-    ]
+_COLUMNS = ("estimate", "estimate_low", "estimate_high")
 
 
-def _t_test(grid: Estimates, terms: Sequence[str], groups: Sequence[str]) -> Any:
-    from hierq.behaviour.stats import t_test, two_sample_t
+def summarised(draws: np.ndarray, informed: Any = True) -> dict[str, float]:
+    """The posterior mean and 95% HDI, or NaN for what no trial informs."""
+    found = [draws.mean(), *interval(draws, 0.95)] if informed else [np.nan] * 3
+    return dict(zip(_COLUMNS, map(float, found), strict=True))
 
-    values = grid.estimates[terms[0]] - sum(grid.estimates[name] for name in terms[1:])
-    samples = [values[grid.lanes.unit_values("group") == group] for group in groups]
-    if any(sample.count() < 2 for sample in samples):
-        return [np.nan] * 3
-    test = two_sample_t(*samples) if len(samples) == 2 else t_test(samples[0].to_frame("value"), "value")
-    return test.loc[0, ["difference", "ci_low", "ci_high"]]
+
+def t_test(fit: Fit, grid: Estimates, expression: str, groups: Sequence[str]) -> dict[str, Any]:
+    """The papers' test of subjects' own estimates: one group's mean, or the difference of two groups' means."""
+    from hierq.behaviour import stats
+
+    design, (first, *second) = fit.problem.design, fit.marginals.terms(expression)
+    values = grid.estimates[first] - sum(grid.estimates[name] for name in second)
+    samples = [values[design.group_of_unit == design.groups.index(group)] for group in groups]
+    found: Any = [np.nan] * 3
+    if all(sample.count() > 1 for sample in samples):
+        two = len(samples) == 2
+        test = stats.two_sample_t(*samples) if two else stats.t_test(samples[0].to_frame("value"), "value")
+        found = test.loc[0, ["difference", "ci_low", "ci_high"]]
+    return {"method": grid.method, **dict(zip(_COLUMNS, map(float, found), strict=True))}
 
 
 def require_two_each(sizes: dict[str, int]) -> None:
@@ -57,5 +53,5 @@ def share(happened: pd.Series, keys: Sequence[pd.Series], name: str) -> pd.DataF
 
 def estimates(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """The mean estimate, the number of cohorts, and how many of them gave no interval."""
-    grouped = rows.assign(untested=rows["low"].isna()).groupby(list(keys), sort=False)
+    grouped = rows.assign(untested=rows["estimate_low"].isna()).groupby(list(keys), sort=False)
     return grouped.agg(estimate=("estimate", "mean"), n=("estimate", "size"), untested=("untested", "sum"))

@@ -101,8 +101,12 @@ def model_recovery(
 def _work(replicate: Replicate, case: Case) -> pd.DataFrame:
     trials, _ = case.cohort.play(case.generating.learner, replicate.rng)
     criteria, learners = case.settings["criteria"], {name: p.learner for name, p in case.fitted.items()}
-    fits = {n: replicate.fit(trials, m) for n, m in learners.items() if set(criteria) & set(_HIERARCHICAL)}
-    posed = {name: pose(trials, learner) for name, learner in learners.items() if case.grid}
+    fits = {
+        n: replicate.fit(trials, m, case.cohort)
+        for n, m in learners.items()
+        if set(criteria) & set(_HIERARCHICAL)
+    }
+    posed = {name: pose(trials, learner, case.cohort) for name, learner in learners.items() if case.grid}
     grids = dict(zip(posed, maximum_likelihood(*posed.values()), strict=True))
     parts = []
     for criterion in criteria:

@@ -19,7 +19,7 @@ from hierq.learners.program import flatten
 from hierq.mle.estimates import Estimates
 from hierq.mle.grid import search_grid
 from hierq.mle.optimum import optimise
-from hierq.models.problem import Problem, Settings
+from hierq.models.problem import Problem
 from hierq.results.fit import Fit
 from hierq.results.fitting import solve
 from hierq.sampling.options import Options
@@ -61,9 +61,9 @@ def _restored(text: str) -> Learner:
     return restore(json.loads(text))
 
 
-def pose(trials: pd.DataFrame, learner: Learner) -> Problem:
-    """The default hierarchical model of a simulated cohort."""
-    return Problem(trials, learner, Settings(by=["group"]))
+def pose(trials: pd.DataFrame, learner: Learner, cohort: Cohort) -> Problem:
+    """The hierarchical model of a simulated cohort."""
+    return Problem(trials, learner, cohort.settings(learner))
 
 
 @dataclass(eq=False)
@@ -75,9 +75,11 @@ class Replicate:
     warnings: list[str] = field(default_factory=list)
     sampling_seconds: float = 0.0
 
-    def fit(self, trials: pd.DataFrame, learner: Learner) -> Fit:
+    def fit(self, trials: pd.DataFrame, learner: Learner, cohort: Cohort) -> Fit:
         """Fit the hierarchical model."""
-        fit = solve(pose(trials, learner), replace(self.options, random_seed=int(self.rng.integers(2**31))))
+        fit = solve(
+            pose(trials, learner, cohort), replace(self.options, random_seed=int(self.rng.integers(2**31)))
+        )
         self.sampling_seconds += fit.idata["sample_stats"].attrs["sampling_time"]
         if not fit.diagnostics.converged:
             self.warnings.append(f"{learner.name}: {fit.diagnostics.message.partition(' Do not')[0]}")
@@ -128,14 +130,14 @@ class Case:
             "generating": self.generating.text,
             "fitted": [[name, portable.text] for name, portable in self.fitted.items()],
             "grid": self.grid,
-            **self.settings,
+            **json.loads(json.dumps(self.settings, default=repr)),
         }
 
     def check(self) -> None:
         """Raise now what would make every replicate fail."""
         trials, _ = self.cohort.play(self.generating.learner, np.random.default_rng(0))
         for portable in self.fitted.values():
-            pose(trials, portable.learner)
+            pose(trials, portable.learner, self.cohort)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import hierq as hq
 from hierq.studies import Cohort, Power
-from hierq.studies.effects import measure
+from hierq.studies.effects import t_test
 
 QUICK = {"draws": 100, "tune": 60, "chains": 2, "cores": 1, "random_seed": 1}
 
@@ -27,7 +27,9 @@ def recovery():
 
 def test_recovery_scores_match_a_plain_calculation(recovery):
     rows = recovery.rows.query("level == 'subject' and parameter == 'alpha' and method == 'hierarchical'")
-    true, estimate, low, high = (rows[c].to_numpy() for c in ("true", "estimate", "low", "high"))
+    true, estimate, low, high = (
+        rows[c].to_numpy() for c in ("true", "estimate", "estimate_low", "estimate_high")
+    )
     expected = [
         np.corrcoef(true, estimate)[0, 1],
         np.mean(estimate - true),
@@ -73,7 +75,9 @@ def test_a_large_difference_is_detected_with_its_sign():
 def test_power_counts_intervals_that_exclude_zero():
     ends = [(0.1, 0.5), (0.2, 0.6), (-0.4, -0.1), (-0.1, 0.3), (np.nan, np.nan)]
     labels = {"subjects": "2 vs 2", "n_trials": 40, "difference": 0.3, "parameter": "r0", "method": "grid"}
-    rows = pd.DataFrame(ends, columns=["low", "high"]).assign(**labels, target=True, true=0.3, estimate=0.1)
+    rows = pd.DataFrame(ends, columns=["estimate_low", "estimate_high"]).assign(
+        **labels, target=True, true=0.3, against=0, estimate=0.1
+    )
     found = Power(rows, pd.DataFrame(), 1).table.iloc[0]
     assert found[["detected", "wrong_sign", "n", "untested"]].tolist() == pytest.approx([0.6, 0.2, 5, 1])
     wilson = stats.binomtest(3, 5).proportion_ci(method="wilson")
@@ -81,19 +85,21 @@ def test_power_counts_intervals_that_exclude_zero():
 
 
 @pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
-def test_effects_are_the_contrast_of_means_and_the_t_test():
+def test_the_grids_effects_are_t_tests():
     trials, truth = Cohort({"b": 4, "a": 4}, 40).simulate("gain_loss", 1)
     fit, grid = hq.fit(trials, "gain_loss", by="group", **QUICK), hq.fit_grid(trials, "gain_loss")
-    posterior, papers = measure(fit, grid, "alpha_gain", ["b", "a"])
-    means = fit.idata.posterior["alpha_gain_group_mean"]
-    assert posterior["estimate"] == pytest.approx(float((means.sel(group="b") - means.sel(group="a")).mean()))
+    papers = t_test(fit, grid, "alpha_gain", ["b", "a"])
     b, a = (grid.estimates[truth["group"] == group] for group in "ba")
     equal = stats.levene(b["alpha_gain"], a["alpha_gain"], center="mean").pvalue >= 0.05
     test = stats.ttest_ind(b["alpha_gain"], a["alpha_gain"], equal_var=equal)
-    assert [papers["low"], papers["high"]] == pytest.approx(list(test.confidence_interval()))
-    _, paired = measure(fit, grid, "alpha_gain - alpha_loss", ["a"])
+    assert [papers["estimate_low"], papers["estimate_high"]] == pytest.approx(
+        list(test.confidence_interval())
+    )
+    paired = t_test(fit, grid, "alpha_gain - alpha_loss", ["a"])
     test = stats.ttest_rel(a["alpha_gain"], a["alpha_loss"])
-    assert [paired["low"], paired["high"]] == pytest.approx(list(test.confidence_interval()))
+    assert [paired["estimate_low"], paired["estimate_high"]] == pytest.approx(
+        list(test.confidence_interval())
+    )
 
 
 def test_mimicry_reads_one_learner_in_anothers_terms():
@@ -140,7 +146,7 @@ def test_calibration_passes_and_its_controls_fail():
         (lambda s: s.power("q", "alpha", 0.9), "must lie inside"),
         (lambda s: s.power("q", "alpha", 0.1, Cohort(8)), "two groups"),
         (lambda s: s.power("q", "alpha", 0.1, subjects=[1]), "at least 2"),
-        (lambda s: s.power("q", "alpha", 0.1, subjects=[(4, 4, 4)]), "or a pair"),
+        (lambda s: s.power("q", "alpha", 0.1, subjects=[(4, 4, 4)]), "one for each group"),
         (lambda s: s.power("q", "alpha", 0.1, n_trials=[50]), "multiple of 40"),
         (lambda s: s.parameter_recovery("q", Cohort(means={"r0": 0.1})), "free parameter"),
         (lambda s: s.parameter_recovery("q", replicates=0), "at least 1"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import hierq as hq
 from hierq.studies import Cohort
@@ -59,14 +60,15 @@ def test_recorded_designs_can_be_resized(recorded):
     assert orders["s01"] != orders["s02"]
 
 
-@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning", "ignore::hierq.DataWarning")
 def test_a_study_runs_on_a_cohort_like_a_fit(recorded):
     quick = {"draws": 50, "tune": 50, "chains": 2, "cores": 1, "random_seed": 1}
     fit = hq.fit(recorded, "q", by="arm", **quick)
     cohort = Cohort.like(fit)
     means, sds = cohort.population(fit.learner)
-    expected = fit.idata.posterior["alpha_group_mean"].sel(group="patient").mean()
-    assert means.loc["patient", "alpha"] == pytest.approx(float(expected))
+    centre = stats.norm.ppf(fit.idata.posterior["alpha_group"].sel(group="patient")).mean()
+    expected = stats.norm.cdf(centre / np.hypot(1, sds.loc["patient", "alpha"]))
+    assert means.loc["patient", "alpha"] == pytest.approx(expected)
     assert sds["alpha"].tolist() == pytest.approx(
         fit.idata.posterior["alpha_sd"].mean(["chain", "draw"]).values
     )
