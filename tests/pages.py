@@ -8,6 +8,8 @@ _INTERNAL = re.compile(
     r"(?<![\w=])'[^' ]+'|\b(?:nan|NaN|None|True|False|inf)\b|\bnp\.|<NA>|dtype|\w\[\w|\bat 0x"
     r"|coefficient_|hierq_|\w_(?:group|low|high|sd|diff)\b|\b(?:n|p|r|ess|hdi|max)_[a-z]+|trial_type|divided by 1\b"
 )
+# A remedy may show an argument to type.
+_ARGUMENT = re.compile(r"\w+=(?:\[.*?\]|\{.*?\})")
 
 
 class Page(HTMLParser):
@@ -18,7 +20,7 @@ class Page(HTMLParser):
         self.tags, self.links, self.classes, self.folds = [], [], [], []
         self.sections, self.section, self.open = {}, "", ""
         self.feed(path.read_text(encoding="utf-8"))
-        self.internals = _INTERNAL.findall(" ".join(self.sections.values()))
+        self.internals = _INTERNAL.findall(_ARGUMENT.sub("", " ".join(self.sections.values())))
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)

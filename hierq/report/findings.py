@@ -226,7 +226,9 @@ def section(fit: Fit, found: Findings, prob: float) -> Blocks:
     if unclear:
         # A rival's sentence may add that an effect appears there.
         rows = pd.DataFrame([{name: f.estimate[name] for name in ESTIMATES} for f in unclear])
-        rows.insert(0, "slope, or first less second", [finding.question.words() for finding in unclear])
+        rows.insert(
+            0, "difference (first less second) or slope", [finding.question.words() for finding in unclear]
+        )
         rows["note"] = [finding.reason.partition(", though ")[2] for finding in unclear]
         yield table("No clear effect", rows, folded=bool(clear))
     yield Block("fold", "What the parameters mean", list(methods.learner(fit)))

@@ -66,9 +66,9 @@ def data(fit: Fit, found: Check) -> Blocks:
     if len(found.groups):
         yield table("Groups", found.groups, found.groups.index.names)
     if found.flagged.empty:
-        yield Block("text", "No subject is flagged as careless.")
+        yield Block("text", "No subject looks careless.")
     else:
-        yield table(f"Flagged as careless, and still in the fit: {len(found.flagged)}", found.flagged)
+        yield table("Subjects who look careless, and are still in the fit", found.flagged)
 
 
 def priors(fit: Fit) -> Block:
@@ -206,7 +206,7 @@ def misses(fit: Fit, found: PredictiveCheck) -> Blocks:
     for place, (title, draw) in enumerate(plots_of(found).items()):
         blocks = list(plot(title, draw, fit, check=found))
         if title in missed:
-            blocks.append(table(f"{title}: the values missed", missed[title], folded=True))
+            blocks.append(table("The values missed", missed[title], folded=True))
         if title in missed or place == 0:
             yield from blocks
         else:

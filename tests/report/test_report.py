@@ -255,3 +255,19 @@ def test_the_demo_writes_its_report(tmp_path):
     found = Page(tmp_path / "report.html").sections
     assert "Simulated data" in found[""] and "sampling converged" in found[""]
     assert not any("could not be given" in text for text in found.values())
+
+
+@pytest.mark.slow
+def test_a_false_finding_does_not_survive_the_default_report(tmp_path):
+    """One-rate learners who start at 0.5 seem to have two rates, to a model that starts at 0."""
+    truth = {"alpha": 0.3, "temperature": 0.25, "q0": 0.5}
+    task = pd.DataFrame({"subject": np.repeat(range(20), 120), "stimulus": list("uvwxyz") * 400})
+    rates = {"A": {1: 0.7, 0: 0.3}, "B": {1: 0.3, 0: 0.7}}
+    trials = hq.simulate("q+initial_q", truth, task, rates=rates, random_seed=1)
+    trials.to_csv(tmp_path / "study.csv", index=False)
+    line = ["report", str(tmp_path / "study.csv"), "--learner", "gain_loss", "--seed", "1", "--cores", "1"]
+    done = CliRunner().invoke(main, [*line, "--out", str(tmp_path)])
+    assert done.exit_code == 0, done.output
+    page = Page(tmp_path / "report.html")
+    assert "Did not survive its rivals" in page.open and "with a free starting value" in page.open
+    assert "upheld" not in page.classes and page.internals == []
