@@ -24,8 +24,8 @@ LOGIT = {name: {"link": "logit"} for name in ("alpha_gain", "alpha_loss")}
 BANDIT = hq.learner("gain_loss+initial_q", fixed={"q0": 0.5}, priors=LOGIT)
 
 
-def case(name):
-    return lambda folder: hq.read_trials(TESTS / "cases" / f"{name}.csv")
+def case(name, **reading):
+    return lambda folder: hq.read_trials(TESTS / "cases" / f"{name}.csv", **reading)
 
 
 def cohort(learner, *sizes, **population):
@@ -53,7 +53,7 @@ TUNED = {
 }
 HELD_OUT = {
     "8 subjects": (cohort("r0_split", (4, 4), 80), "r0_split", {"by": "group"}),
-    "four visits": (case("four_visits"), "r0_split", {"within": "visit"}),
+    "four visits": (case("four_visits", within="visit"), "r0_split", {"within": "visit"}),
     "lapse, present": (cohort("q+lapse", 30, means={"lapse": 0.15}), "q+lapse", {}),
     "trace, present": (cohort("q+trace", 30, means={"trace_weight": 1}), "q+trace", {}),
     "trace, absent": (cohort("q", 30), "q+trace", {}),
