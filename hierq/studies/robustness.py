@@ -30,7 +30,6 @@ from hierq.studies.variants import (
     AS_FITTED,
     RIVALS,
     USUAL,
-    WIDENING,
     WIDER,
     Variant,
     own,
@@ -38,7 +37,7 @@ from hierq.studies.variants import (
     usual,
     with_rivals,
 )
-from hierq.studies.verdicts import NO_FINDING, directions, judge, signs, standing
+from hierq.studies.verdicts import NO_FINDING, directions, joined, judge, signs, standing
 from hierq.studies.workers import finish
 from hierq.trials.declared import declared
 from hierq.trials.table import as_list
@@ -90,9 +89,9 @@ class Robustness(Result):
         words = self.variants["words"].drop(AS_FITTED)
         if words.empty:
             return ""
-        wider = f" Wider priors had {WIDENING} times the scale." * (WIDER in words.index)
+        wider = " Wider priors had twice the scale." * (WIDER in words.index)
         return (
-            f"We refitted the model {'; '.join(words)}.{wider} We set aside a variant whose leave-one-subject-out "
+            f"We refitted the model {joined(list(words))}.{wider} We set aside a variant whose leave-one-subject-out "
             f"elpd was reliable and lay below the best by more than {LEAST_LEAD} and by more than "
             f"{LEAST_STANDARD_ERRORS} standard errors of the difference. We said that a finding held if "
             f"its direction had a posterior probability of at least {self.prob:g} in every other variant, and all "
@@ -106,7 +105,10 @@ class Robustness(Result):
         if (~hidden).sum() == 1:
             table = table.drop(columns=["parameter", "a", "b", "covariate"])
         needless = [c for c in ("a", "b", "covariate", "note") if c in table and not table[c].any()]
-        notes = [f"Not fitted: {name}. {reason}" for name, reason in self.skipped.items()]
+        notes = [
+            f"Not fitted: {', '.join(name for name, why in self.skipped.items() if why == reason)}. {reason}"
+            for reason in dict.fromkeys(self.skipped.values())
+        ]
         if hidden.any():
             notes.insert(0, f"Contrasts that show no clear effect as fitted: {hidden.sum()}. See .findings.")
         return [self.verdict, table.drop(columns=needless), *(["\n".join(notes)] if notes else [])]

@@ -30,7 +30,6 @@ RIVALS = {
     "+forgetting": "forgetting",
 }
 USUAL = (*RIVALS, WIDER, UNFLAGGED)
-WIDENING = 2
 # Where people have no trace, the part's own priors let its rate fall to 0 and its weight roam, and chains stick.
 _TRACE_PRIORS: dict[str, Any] = {
     "trace_rate": {"mean": "Normal(0, 0.5)", "sd": "HalfNormal(0.5)"},
@@ -68,7 +67,7 @@ def usual(fit: Fit, skip: Collection[str]) -> Iterator[tuple[str, Variant | str]
     for name in USUAL:
         try:
             if name in skip:
-                yield name, "It was left out on request."
+                yield name, "Left out on request."
             elif name in RIVALS:
                 yield name, with_rivals(fit, [name])
             else:
@@ -111,7 +110,7 @@ def _wider(fit: Fit) -> Variant:
     def widened(prior: Prior) -> str:
         *rest, last = prior.values
         is_rate = prior.family in ("Exponential", "Gamma")
-        return str(Prior(prior.family, (*rest, last / WIDENING if is_rate else last * WIDENING)))
+        return str(Prior(prior.family, (*rest, last / 2 if is_rate else last * 2)))
 
     learner, roles = _as_given(fit), ("mean", "sd", "within_sd", "effect")
     priors = {

@@ -61,7 +61,7 @@ def judge(question: Question, rows: pd.DataFrame, variants: pd.DataFrame) -> dic
             [" (which predicts best)", " (whose elpd is unreliable)"],
             "",
         )
-        return _joined(list((rivals["words"] + remarks)[which]))
+        return joined(list((rivals["words"] + remarks)[which]))
 
     def clauses(**which: pd.Series) -> list[str]:
         return [f"{verb.replace('_', ' ')} {named(one)}" for verb, one in which.items() if one.any()]
@@ -74,7 +74,7 @@ def judge(question: Question, rows: pd.DataFrame, variants: pd.DataFrame) -> dic
     if not sign:
         others = [f"{question.words(s)} {named(one)}" for s in (1, -1) if (one := sound & (found == s)).any()]
         return verdict(
-            NO_FINDING, f"The fit shows no clear {claim}{', though ' * bool(others)}{_joined(others)}."
+            NO_FINDING, f"The fit shows no clear {claim}{', though ' * bool(others)}{joined(others)}."
         )
     opening = f"The finding that {claim}"
     if against := clauses(reverses=sound & (found == -sign), is_unclear=sound & (found == 0)):
@@ -85,7 +85,7 @@ def judge(question: Question, rows: pd.DataFrame, variants: pd.DataFrame) -> dic
     if len(variants) == 1:
         return verdict(UNDECIDED, f"{opening} is undecided: no variant was fitted.")
     doubtful = list(rivals.loc[rivals["doubt"] != "", "words"])
-    aside = f", counting those whose elpd is unreliable ({_joined(doubtful)})" if doubtful else ""
+    aside = f", counting those whose elpd is unreliable ({joined(doubtful)})" if doubtful else ""
     return verdict(
         HOLDS,
         f"{opening} holds in every variant that predicts about as well as the best "
@@ -93,5 +93,6 @@ def judge(question: Question, rows: pd.DataFrame, variants: pd.DataFrame) -> dic
     )
 
 
-def _joined(words: Sequence[str]) -> str:
+def joined(words: Sequence[str]) -> str:
+    """A list in a sentence."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

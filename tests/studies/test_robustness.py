@@ -69,7 +69,7 @@ def test_a_false_asymmetry_is_withdrawn(result):
         "value (which predicts best)."
     )
     assert result.table["holds"].to_dict() == {"as fitted": True, "+initial_q": False}
-    assert result.verdict in repr(result) and "left out on request" in result._repr_html_()
+    assert result.verdict in repr(result) and "Left out on request" in result._repr_html_()
     assert "We refitted the model with a free starting value." in result.methods
 
 
