@@ -123,7 +123,7 @@ CASES = {
         {"decay": 0.1, "centre": 0.4, "noise": 1.5, "uncertainty": 2, "exploration": 0.3, "temperature": 0.1},
     ),
     "pvl_delta": (decks, PROSPECT),
-    "vpp": (decks, PROSPECT | {"gain_impact": 0.8, "loss_impact": -0.8, "retention": 0.5, "value_weight": 0.6}),
+    "vpp": (decks, PROSPECT | {"gain_impact": 0.8, "loss_impact": -0.8, "retention": 0.5}),
     "orl": (
         decks,
         {"alpha_gain": 0.25, "alpha_loss": 0.1, "decay": 0.6, "frequency_weight": 1.5, "perseveration": 1.5},

@@ -42,8 +42,7 @@ def learn(base, m, option, r, v):
 
 def scores(base, m, options, v):
     if base in ("pvl_delta", "vpp"):
-        w = v.get("value_weight", 1)
-        return {o: (3 ** v["consistency"] - 1) * (w * m["q"][o] + (1 - w) * m["h"][o]) for o in options}
+        return {o: (3 ** v["consistency"] - 1) * m["q"][o] + m["h"][o] for o in options}
     if base == "orl":
         return {
             o: m["q"][o] + v["frequency_weight"] * m["f"][o] + v["perseveration"] * m["h"][o] for o in options

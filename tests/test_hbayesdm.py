@@ -105,7 +105,8 @@ def test_pvl_and_vpp():
         return s[0] + c * 0.3 * (utility(x) - s[0]), 0.5 * s[1] + c * (0.4 if x >= 0 else -0.2)
 
     right = total(choices, NET, np.zeros((2, 4)), lambda s: softmax(theta * (0.6 * s[0] + 0.4 * s[1])), vpp)
-    more = {"gain_impact": 0.4, "loss_impact": -0.2, "retention": 0.5, "value_weight": 0.6}
+    more = {"gain_impact": theta * 0.4 * 0.4, "loss_impact": theta * 0.4 * -0.2, "retention": 0.5}
+    more["consistency"] = np.log(theta * 0.6 + 1) / np.log(3)
     assert ours(IOWA, "vpp", values | more) == right
 
 

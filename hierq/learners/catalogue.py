@@ -230,10 +230,10 @@ def _pvl_delta(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
 
 
 @_define(
-    "vpp", _PROSPECT | {"gain_impact": WEIGHT, "loss_impact": WEIGHT, "retention": RATE, "value_weight": RATE},
+    "vpp", _PROSPECT | {"gain_impact": WEIGHT, "loss_impact": WEIGHT, "retention": RATE},
     _VALUES | {"habit": State(0, per_option=True)}, _UTILITY,
     "Every option's habit H, from 0, is multiplied by retention, and the chosen one gains gain_impact if R ≥ 0 and "
-    "loss_impact otherwise. Choices follow softmax((3^consistency − 1) × (value_weight × Q + (1 − value_weight) × H)).",
+    "loss_impact otherwise. Choices follow softmax((3^consistency − 1) × Q + H).",
     sources={
         "Worthy et al., 2013": "Worthy DA, Pang B, Byrne KA (2013). Decomposing the roles of perseveration and "
         "expected value representation in models of the Iowa gambling task. Frontiers in Psychology 4:640."
@@ -241,8 +241,10 @@ def _pvl_delta(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
 )  # fmt: skip
 def _vpp(state: Any, trial: Trial, p: Any) -> dict[str, Any]:
     impact = pt.switch(trial.outcome < 0, p.loss_impact, p.gain_impact)
-    return _pvl_delta(state, trial, p) | {
-        "logit": (3**p.consistency - 1) * (p.value_weight * state.q + (1 - p.value_weight) * state.habit),
+    # The paper's weight between Q and H only rescales consistency and the impacts, so no data could measure it.
+    after = _pvl_delta(state, trial, p)
+    return after | {
+        "logit": after["logit"] + state.habit,
         "habit": p.retention * state.habit + trial.chosen * impact,
     }
 

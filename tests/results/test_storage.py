@@ -70,7 +70,16 @@ def test_a_fit_shows_only_what_the_manual_describes(fit):
         "model",
         "informed",
     } | {
-        *("summary", "subjects", "contrast", "marginal_means", "slope", "reliability", "correlations"),
+        *(
+            "summary",
+            "subjects",
+            "contrast",
+            "marginal_means",
+            "slope",
+            "interaction",
+            "reliability",
+            "correlations",
+        ),
         *("save", "report"),
     }
 
