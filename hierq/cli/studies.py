@@ -68,9 +68,7 @@ def _cohort(design: dict[str, Any], **defaults: Any) -> Any:
     given = {name: value for name, value in design.items() if name != "like"}
     if "like" not in design:
         return hq.studies.Cohort(**given if "trials" in design else defaults | given)
-    like = hq.studies.Cohort.like(design["like"])
-    merged = {name: getattr(like, name) | given[name] for name in _POPULATION if name in given}
-    return replace(like, **given | merged)
+    return hq.studies.Cohort.like(design["like"], **given)
 
 
 def _learner(design: dict[str, Any], name: str, **settings: Any) -> Any:

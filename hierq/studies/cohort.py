@@ -131,7 +131,8 @@ class Cohort:
         fit : Fit
             Any fit but one with ``pooling="none"``, which has no population. Give studies ``fit.learner``.
         **changes
-            Other arguments of `Cohort`, which replace what the fit supplies.
+            Other arguments of `Cohort`, which replace what the fit supplies. In ``means``, ``sds`` and the like,
+            only the parameters that are named change, and an empty mapping clears them all.
 
         Returns
         -------
@@ -150,7 +151,8 @@ class Cohort:
             "fitting": fitting,
         }
         found = values.estimated(fit).arguments()
-        return cls(**design | {"within": settings.within} | found | changes)
+        merged = {name: found[name] | dict(new) for name, new in changes.items() if name in found and new}
+        return cls(**design | {"within": settings.within} | found | changes | merged)
 
     @classmethod
     def given(cls, cohort: "Cohort | None", *default: Any) -> "Cohort":

@@ -105,12 +105,14 @@ def _by_group(design: Design, value: Any, what: str) -> list[float]:
     if not isinstance(value, Mapping):
         return [float(value)] * len(design.groups)
     keys = [", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in value]
-    matches = np.array(
-        [
-            [key == group if key in design.settings else key in map(str, own.values()) for key in keys]
-            for group, own in design.settings.items()
-        ]
-    )
+
+    def covers(key: str, group: str) -> bool:
+        if key in design.settings:
+            return key == group
+        own = set(map(str, design.settings[group].values()))
+        return key in (*own, "all") or set(key.split(", ")) <= own
+
+    matches = np.array([[covers(key, group) for key in keys] for group in design.groups])
     if (matches.sum(axis=1) != 1).any() or not matches.any(axis=0).all():
         raise InputError(
             f"Give {what} once, for exactly the groups {listing(design.groups)}, or for one factor's levels."

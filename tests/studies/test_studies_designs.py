@@ -16,9 +16,10 @@ import hierq as hq
 from hierq.cli import main
 from hierq.studies import Cohort, SampleSize
 from hierq.studies.calibrating import _lkj_root
+from hierq.studies.replicate import pose
 from hierq.studies.targets import Target
 
-pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::hierq.ConvergenceWarning", "ignore::hierq.DataWarning")
 QUICK = {"draws": 60, "tune": 60, "chains": 2, "cores": 1, "random_seed": 1}
 Q = hq.learner("q")
 DRUG = {"drug": ["off", "on"]}
@@ -122,6 +123,17 @@ def test_a_cohort_like_a_fit_has_its_estimates_and_recovers_them(fit):
         "correlation",
     }
     assert table["coverage"].mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    "model", [{}, {"window": "last 20"}, {"window": "last 20", "carry_over": False}, {"pooling": "complete"}]
+)
+def test_a_pilot_with_one_visit_can_plan_two(model):
+    pilot = hq.fit(Cohort(4, 40).simulate("q", 1)[0], "q", **model, **QUICK)
+    cohort = Cohort.like(pilot, subjects=5, within=DRUG, sds={"alpha": 1.5})
+    assert cohort.sds["temperature"] == Cohort.like(pilot).sds["temperature"]
+    lanes = pose(cohort.simulate("q", 1)[0], Q, cohort).lanes
+    assert lanes.n_trials.tolist() == [pilot.lanes.n_trials[0]] * 10 and not lanes.carried
 
 
 def test_trial_level_slopes_and_new_visits_on_another_task():
