@@ -68,7 +68,11 @@ def power_2013(replicates=50, **run):
 
 def mimicry(replicates=30, weight=0.5, **run):
     cohort = Cohort(36, means={"trace_weight": weight})
-    print(hq.studies.mimicry(PERSEVERATING, "r0_split", cohort, replicates=replicates, **SHORT, **run))
+    print(
+        hq.studies.mimicry(
+            PERSEVERATING, "r0_split", cohort, quantity="mean", replicates=replicates, **SHORT, **run
+        )
+    )
 
 
 def mimicry_strong(replicates=12, **run):
