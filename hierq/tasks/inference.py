@@ -118,7 +118,8 @@ def _explain(own: pd.DataFrame) -> tuple[_Fitted, bool]:
             and not _predictable(_clues(own, course))
         ):
             return course, False
-    return found, True
+    # One stimulus of many shows a faint sign by luck, so those are left to the test of all together.
+    return found, found.score <= least or _predictable(_clues(own, found), 2 * _CORRELATION)
 
 
 def _entries(offers: Offers, known: np.ndarray, better: np.ndarray) -> pd.DataFrame:

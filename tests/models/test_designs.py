@@ -111,7 +111,7 @@ def test_a_mixed_design_recovers_the_drug_effect_and_reliability():
     fit = hq.fit(visits(1), "q", formula="group + drug", random_seed=1)
     assert fit.diagnostics.converged and fit.lanes.within == ("drug",) and len(fit.subjects()) == 96
     recovered(fit.contrast("temperature", "on", "off", quantity="link"), 0.5)
-    low, high = fit.reliability().loc["temperature", ["reliability_low", "reliability_high"]]
+    low, high = fit.reliability().loc["temperature", ["reliability_low", "reliability_high"]].iloc[-1]
     assert 0.4 < low < 0.8 < high
     assert len(hq.bms({"a": fit, "b": fit}).subject_probabilities) == 56
 

@@ -51,15 +51,18 @@ class Likelihood:
 
     def by_unit(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each owner's log likelihood, at the place of its first unit, and the gradient."""
-        x = np.ascontiguousarray(x, dtype=float)
-        out = np.empty(x.size + self.n_units)
-        self.function(x, out, self.layout, self.trials)
-        return out[x.size :], out[: x.size].reshape(x.shape)
+        return self._run(x)[:2]
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """The total log likelihood and its gradient."""
-        values, gradient = self.by_unit(x)
-        return float(values.sum()), gradient
+        _, gradient, total = self._run(x)
+        return total, gradient
+
+    def _run(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        x = np.ascontiguousarray(x, dtype=float)
+        out = np.empty(x.size + self.n_units)
+        total = self.function(x, out, self.layout, self.trials)
+        return out[x.size :], out[: x.size].reshape(x.shape), total
 
 
 def likelihood(learner: Learner, lanes: Lanes, *, linked: bool = True) -> Likelihood:
