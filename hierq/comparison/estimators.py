@@ -1,6 +1,7 @@
 """WAIC, importance sampling and bridge sampling, from arrays of log likelihoods."""
 
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy.special import expit, softmax
 
 from hierq.errors import InputError
@@ -72,8 +73,6 @@ def _pareto(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def effective_size(values: np.ndarray, chains: int) -> float:
     """The effective sample size for the mean of `values`, which run chain by chain."""
-    from arviz_stats.base import array_stats
-
     found = array_stats.ess(values[: len(values) // chains * chains].reshape(chains, -1), method="mean")
     return float(np.clip(np.nan_to_num(found, nan=len(values)), 0.01 * len(values), len(values)))
 
