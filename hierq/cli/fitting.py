@@ -1,7 +1,7 @@
 """`hierq fit`, `hierq grid` and `hierq demo`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -152,12 +152,8 @@ def grid(
     **settings: Any,
 ) -> None:
     """Fit each subject on the papers' grid, and write grid.csv and grid_summary.csv."""
-    saving.reserve(out, ["grid.csv", "grid_summary.csv"])
-    result = hq.fit_grid(trials, hq.learner(learner, toward=toward, tied=tied), **settings)
-    summary = result.summary(by)
-    groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
-    saving.write_tables(out, {"grid": result.estimates.assign(**groups), "grid_summary": summary})
-    click.echo(f"{result}\n\nWrote grid.csv, grid_summary.csv in {out}")
+    model = hq.learner(learner, toward=toward, tied=tied)
+    write_estimates("grid", lambda: hq.fit_grid(trials, model, **settings), by, out)
 
 
 @click.command()
@@ -173,3 +169,13 @@ def demo(out: Path) -> None:
     click.echo(f"Wrote the report to {result.report(out / 'report.html', robustness=False)}")
     click.echo(f"To test its findings against rival explanations, which takes minutes: hierq report {out}")
     options.exit_unless_converged(result.diagnostics.converged)
+
+
+def write_estimates(name: str, estimate: Callable[[], Any], by: tuple[str, ...], out: Path) -> None:
+    """Reserve NAME.csv and NAME_summary.csv, then fit by maximum likelihood and write them."""
+    saving.reserve(out, [f"{name}.csv", f"{name}_summary.csv"])
+    result = estimate()
+    summary = result.summary(by)
+    groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
+    saving.write_tables(out, {name: result.estimates.assign(**groups), f"{name}_summary": summary})
+    click.echo(f"{result}\n\nWrote {name}.csv, {name}_summary.csv in {out}")

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import hierq as hq
-from hierq.cli import options, saving
-from hierq.cli.fitting import tie_option
+from hierq.cli import options
+from hierq.cli.fitting import tie_option, write_estimates
 from hierq.cli.reading import trials_argument
 
 
@@ -31,9 +31,5 @@ def mle(
     **settings: Any,
 ) -> None:
     """Fit each subject by maximum likelihood, and write mle.csv and mle_summary.csv."""
-    saving.reserve(out, ["mle.csv", "mle_summary.csv"])
-    result = hq.fit_mle(trials, hq.learner(learner, toward=toward, tied=tied), **settings)
-    summary = result.summary(by)
-    groups = {column: result.lanes.unit_values(column) for column in by if column not in result.lanes.within}
-    saving.write_tables(out, {"mle": result.estimates.assign(**groups), "mle_summary": summary})
-    click.echo(f"{result}\n\nWrote mle.csv, mle_summary.csv in {out}")
+    model = hq.learner(learner, toward=toward, tied=tied)
+    write_estimates("mle", lambda: hq.fit_mle(trials, model, **settings), by, out)

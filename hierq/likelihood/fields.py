@@ -76,11 +76,6 @@ def _pairs(table: pd.DataFrame, chosen: pd.Series) -> np.ndarray:
     return np.column_stack([first.fillna(-1), second.where(second > first, -1)]).astype(int)
 
 
-def option_labels(table: pd.DataFrame) -> np.ndarray:
-    """Each row's options, in natural order, as (row, place). None stands for no option, or one that nobody chose."""
-    return Options(table).named()
-
-
 def trial_fields(options: Options, scale: float, learner: Learner, rows: np.ndarray) -> dict[str, np.ndarray]:
     """The fields of `rows`, after checking that the table has what `learner` reads."""
     table, answered = options.table, options.answered

@@ -89,6 +89,11 @@ class Lanes:
         """Each unit's owner."""
         return self.subject_of_unit if self.carried else np.arange(len(self.units))
 
+    @cached_property
+    def first_unit(self) -> np.ndarray:
+        """For each unit, its owner's first: where the gradient kernel puts that owner's log likelihood."""
+        return self.slots[self.owner_of_unit, 0]
+
     @property
     def carried(self) -> bool:
         """Whether values run on from one unit into another."""

@@ -31,7 +31,6 @@ class LogLikelihood(Op):
 
     def __init__(self, learner: Learner, lanes: Lanes, linked: bool) -> None:
         self.learner, self.lanes, self.linked = learner, lanes, linked
-        self.first_unit = lanes.slots[lanes.owner_of_unit, 0]
 
     def __reduce__(self) -> Any:
         # Machine code stays behind when a model is sent to another process.
@@ -73,7 +72,7 @@ class LogLikelihood(Op):
             inputs,
             (None if isinstance(c.type, DisconnectedType) else c for c in cotangents),
         )
-        total = 0 if of_value is None else of_value[self.first_unit][:, None] * outputs[1]
+        total = 0 if of_value is None else of_value[self.lanes.first_unit][:, None] * outputs[1]
         if of_gradient is not None:
             total += pytensor.grad(None, x, known_grads={pytensor.grad(self.scan(x).sum(), x): of_gradient})
         return [total]
@@ -171,9 +170,9 @@ def _as_scan(fgraph: Any, node: Any) -> list[Any]:
     pointwise = op.scan(x)
     if isinstance(node.op, Pointwise):
         return [pointwise]
-    by_unit = pt.zeros(len(op.first_unit), "float64")[op.first_unit[op.lanes.unit[op.lanes.observed]]].inc(
-        pointwise
-    )
+    by_unit = pt.zeros(len(op.lanes.first_unit), "float64")[
+        op.lanes.first_unit[op.lanes.unit[op.lanes.observed]]
+    ].inc(pointwise)
     return [
         by_unit,
         pytensor.grad(pointwise.sum(), x) if fgraph.clients[node.outputs[1]] else node.outputs[1],

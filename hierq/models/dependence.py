@@ -20,12 +20,11 @@ class Dependence(NamedTuple):
 def dependence(kernel: Likelihood, lanes: Lanes, centre: np.ndarray) -> Dependence:
     """Judge the likelihood at points spread around the link-scale `centre`."""
     shape, rng = (len(lanes.units), len(centre)), np.random.default_rng(0)
-    first_unit = np.unique(lanes.owner_of_unit, return_index=True)[1][lanes.owner_of_unit]
-    rank = np.arange(shape[0]) - first_unit
+    rank = np.arange(shape[0]) - lanes.first_unit
 
     def score(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, slope = kernel.by_unit(x)
-        return values[first_unit], slope
+        return values[lanes.first_unit], slope
 
     points = centre + rng.normal(size=(_POINTS, *shape))
     values, slopes = zip(*map(score, points), strict=True)

@@ -23,13 +23,3 @@ def call_at(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return builder.call(function, pointers)
 
     return types.float64(address, a, b, c, d), build
-
-
-@intrinsic
-def pointer(context: Any, address: Any) -> Any:
-    """An address as a pointer that `numba.carray` takes."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], ir.IntType(8).as_pointer())
-
-    return types.voidptr(address), build
