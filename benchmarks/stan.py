@@ -128,14 +128,17 @@ def hierq_draws(fit):
     return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=-1)
 
 
-def run_stan(program, case, folder, seed):
-    """Seconds of sampling, the draws in the order of `hierq_draws`, and the divergences."""
+def built(program, folder):
     program = Path(shutil.copy(program, folder))
-    if program.suffix == ".stan":
-        options = {"stanc_options": {"O1": True}, "cpp_options": {"STAN_NO_RANGE_CHECKS": True}}
-        model = cmdstanpy.CmdStanModel(stan_file=program, **options)
-    else:
-        model = cmdstanpy.CmdStanModel(exe_file=program)
+    if program.suffix != ".stan":
+        return cmdstanpy.CmdStanModel(exe_file=program)
+    return cmdstanpy.CmdStanModel(
+        stan_file=program, stanc_options={"O1": True}, cpp_options={"STAN_NO_RANGE_CHECKS": True}
+    )
+
+
+def run_stan(model, case, seed):
+    """Seconds of sampling, the draws in the order of `hierq_draws`, and the divergences."""
     started = time.perf_counter()
     run = model.sample(
         case.data,
@@ -167,71 +170,79 @@ def agreement(ours, theirs):
     )
 
 
-def commands(case, folder, show):
-    """The whole `hierq fit` command, with empty caches and then again."""
+def command(case, folder, seed):
+    """The whole `hierq fit` command, with caches in `folder`."""
     case.trials.to_csv(f"{folder}/trials.csv", index=False)
-    empty_caches = {
-        "HIERQ_CACHE_DIR": f"{folder}/cache",
-        "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
-    }
-    command = [Path(sys.executable).with_name("hierq"), "fit", "trials.csv", "--by", case.by, "--no-group-sd"]
-    for use, what in enumerate(["hierq fit, first use ever", "hierq fit, second use"]):
-        started = time.perf_counter()
-        subprocess.run(
-            [*command, "--seed", str(use)],
-            cwd=folder,
-            env=os.environ | empty_caches,
-            check=True,
-            stdout=subprocess.DEVNULL,
+    caches = {"HIERQ_CACHE_DIR": f"{folder}/cache", "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor"}
+    line = [Path(sys.executable).with_name("hierq"), "fit", "trials.csv", "--by", case.by, "--no-group-sd"]
+    started = time.perf_counter()
+    subprocess.run(
+        [*line, "--seed", str(seed)],
+        cwd=folder,
+        env=os.environ | caches,
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return time.perf_counter() - started, hierq_draws(hq.load(f"{folder}/hierq-out/fit.nc"))
+
+
+def call(case, **options):
+    started = time.perf_counter()
+    fit = hq.fit(case.trials, case.learner, by=case.by, group_sd=False, progressbar=False, **options)
+    return time.perf_counter() - started, hierq_draws(fit)
+
+
+def race(model, case, folder, seed, first):
+    """Print each run on one cohort, and return the multiples of Stan's rate."""
+    print(f"{case.learner}, {case.data['N']} subjects, {len(case.trials)} trials, seed {seed}")
+    seconds, theirs, divergences = run_stan(model, case, seed)
+    peer, ratios = least_ess(theirs) / seconds, []
+
+    def show(what, seconds, draws):
+        ess, r_hat = least_ess(draws), array_stats.rhat(np.moveaxis(draws, -1, 0)).max()
+        ratios.append((what, ess / seconds / peer))
+        print(
+            f"{what:28}{seconds:7.1f} s  R-hat {r_hat:.3f}  ESS {ess:5.0f}  {ratios[-1][1]:5.1f} x Stan",
+            flush=True,
         )
-        show(what, time.perf_counter() - started, hierq_draws(hq.load(f"{folder}/hierq-out/fit.nc")))
+        if draws is not theirs:
+            print(agreement(draws, theirs))
+
+    show(f"Stan, {case.warmup} + {case.draws}", seconds, theirs)
+    print(f"  {divergences} divergences")
+    for own in range(seed, seed + 3):
+        show("repeat fit", *call(case, random_seed=own))
+    if case.by:
+        if first:
+            show("hierq fit, first use ever", *command(case, folder, 0))
+        show("hierq fit", *command(case, folder, seed + 3))
+    return pd.DataFrame(ratios[1:], columns=["run", "ratio"]).groupby("run")["ratio"].median()
 
 
-@click.command()
+@click.command(help=__doc__)
 @click.argument("program", type=click.Path(exists=True))
 @click.option("--data", type=click.Path(exists=True), help="The folder of public data sets.")
-@click.option("--seed", default=101)
+@click.option("--seed", default=201, help="The first cohort's.")
+@click.option("--cohorts", default=3)
 @click.option(
     "--warmup", type=int, help="Stan's, by default 300 or 400. Its own default of 1000 would lower its rate."
 )
 @click.option("--draws", type=int, help="Stan's for each chain, by default 500 to 1000.")
-def main(program, data, seed, warmup, draws):
+def main(program, data, seed, cohorts, warmup, draws):
     if (name := Path(program).stem) not in CASES:
         raise click.UsageError(f"Name the program one of {', '.join(CASES)}.")
     logging.getLogger("cmdstanpy").disabled = True
-    case = CASES[name](seed, data)
-    case = case._replace(warmup=warmup or case.warmup, draws=draws or case.draws)
+    call(CASES[name](seed - 1, data), random_seed=0)  # compiles
+    ratios = []
     with tempfile.TemporaryDirectory() as folder:
-        seconds, theirs, divergences = run_stan(program, case, folder, seed)
-        peer = least_ess(theirs) / seconds
-
-        def show(what, seconds, draws):
-            ess, r_hat = least_ess(draws), array_stats.rhat(np.moveaxis(draws, -1, 0)).max()
-            print(
-                f"{what:34}{seconds:7.1f} s  R-hat {r_hat:.3f}  ESS {ess:5.0f}  "
-                f"{ess / seconds:6.1f} per s  {ess / seconds / peer:5.1f} x Stan",
-                flush=True,
-            )
-
-        print(f"{case.learner}, {case.data['N']} subjects, {len(case.trials)} trials")
-        show(f"Stan, {case.warmup} + {case.draws}", seconds, theirs)
-        print(f"  {divergences} divergences")
-        if case.by:
-            commands(case, folder, show)
-
-    settings = {"by": case.by, "group_sd": False, "progressbar": False}
-    hq.fit(CASES[name](seed + 1, data).trials, case.learner, random_seed=0, **settings)  # compiles
-    runs = [(f"repeat fit, seed {s}", case.trials, {"random_seed": s}) for s in range(seed, seed + 3)]
-    if case.by:
-        plain = {"random_seed": seed, "nuts_sampler": "nutpie", "draws": 1000}
-        runs.append(("repeat fit, another new cohort", papers(seed + 2, data).trials, {"random_seed": seed}))
-        runs.append(("repeat fit, plain NUTS in nutpie", case.trials, plain))
-    for what, trials, options in runs:
-        started = time.perf_counter()
-        fit = hq.fit(trials, case.learner, **settings, **options)
-        show(what, time.perf_counter() - started, ours := hierq_draws(fit))
-        if trials is case.trials:
-            print(agreement(ours, theirs))
+        model = built(program, folder)
+        for own in range(seed, seed + cohorts):
+            case = CASES[name](own, data)
+            case = case._replace(warmup=warmup or case.warmup, draws=draws or case.draws)
+            ratios.append(race(model, case, folder, own, own == seed))
+    print(
+        "Times Stan, as the median over cohorts:", pd.DataFrame(ratios).median().round().to_string(), sep="\n"
+    )
 
 
 if __name__ == "__main__":

@@ -24,12 +24,19 @@ SHORT = {"chains": 2, "draws": 500}
 PERSEVERATING = hq.learner("q+trace", fixed={"trace_rate": 1})
 
 
-def calibration(replicates=300, **run):
-    result = hq.studies.calibration(
-        "r0_split", Cohort((4, 4), 80), replicates=replicates, chains=2, draws=800, **run
-    )
+def calibration(replicates=300, learner="r0_split", cohort=None, **run):
+    """Default fits, which go on until they converge."""
+    result = hq.studies.calibration(learner, cohort or Cohort((4, 4), 80), replicates=replicates, **run)
     print(result, "\nDraws after thinning:", result.rows["n_draws"].quantile([0, 0.5, 1]).tolist())
     return result.passed and not result.controls["passed"].any()
+
+
+def calibration_within(replicates=200, **run):
+    return calibration(replicates, "gain_loss", Cohort(8, 40, within={"visit": [1, 2]}), **run)
+
+
+def calibration_correlated(replicates=200, **run):
+    return calibration(replicates, "gain_loss", Cohort(8, 80, fitting={"correlated": True}), **run)
 
 
 def recovery(replicates=4, **run):
@@ -93,6 +100,8 @@ STUDIES = {
     study.__name__: study
     for study in (
         calibration,
+        calibration_within,
+        calibration_correlated,
         recovery,
         false_positives,
         power_2015,

@@ -213,7 +213,7 @@ def prior_predictive_check(
 def _prior_values(problem: Problem, draws: int, rng: np.random.Generator) -> np.ndarray:
     from hierq.models.prior import draw_prior
 
-    prior = to_datatree(problem, draw_prior(problem, draws, rng))["posterior"]
+    prior = to_datatree(draw_prior(problem, draws, rng))["posterior"]
     return np.stack([prior[name].values[0] for name in problem.learner.parameters], axis=-1)
 
 

@@ -57,7 +57,8 @@ class Integrator:
         """The posterior's link-scale values of `units`, as (draw, unit, parameter)."""
         with np.errstate(divide="ignore"):
             x = [
-                p.linked(v[np.ix_(draws, units)]) for p, v in zip(self.parameters, self._natural, strict=True)
+                p.linked(v[np.ix_(draws, units)].astype(float))
+                for p, v in zip(self.parameters, self._natural, strict=True)
             ]
         # A rate within rounding of its bound has no finite link value.
         return np.nan_to_num(np.stack(x, -1), posinf=8.3, neginf=-8.3)

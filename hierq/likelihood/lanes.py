@@ -163,6 +163,23 @@ class Lanes:
             **taken,
         )
 
+    def of_units(self, units: slice) -> "Lanes":
+        """The lanes of a range of units, which must hold all the units of its subjects."""
+        owners = self.owner_of_unit[units]
+        at = slice(*np.searchsorted(self.owner, [owners[0], owners[-1] + 1]))
+        taken = {
+            name: getattr(self, name)[at] for name in ("rows", "lane", "answered", "in_window", "options")
+        }
+        return replace(
+            self,
+            units=self.units[units],
+            slots=self.slots[owners[0] : owners[-1] + 1] - units.start,
+            unit=self.unit[at] - units.start,
+            owner=self.owner[at] - owners[0],
+            fields={name: values[at] for name, values in self.fields.items()},
+            **taken,
+        )
+
     def side_by_side(
         self, first: np.ndarray, length: np.ndarray, time: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

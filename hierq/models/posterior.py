@@ -1,13 +1,16 @@
 """Raw draws as a labelled DataTree, and back."""
 
 import itertools
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from hierq.models.draws import Draws
 from hierq.models.problem import Problem
+
+if TYPE_CHECKING:
+    from hierq.models.draws import Draws
 
 SAMPLE = ("chain", "draw")
 
@@ -48,14 +51,17 @@ def raw_dimensions(problem: Problem) -> dict[str, tuple[str, ...]]:
     return dims
 
 
+def raw_shapes(problem: Problem) -> dict[str, tuple[int, ...]]:
+    """The shape of each free variable."""
+    coords = coordinates(problem)
+    return {name: tuple(len(coords[dim]) for dim in dims) for name, dims in raw_dimensions(problem).items()}
+
+
 def draw_parts(problem: Problem) -> dict[str, slice]:
     """The layout of a draw: the free variables, and then ``latent``, each unit's link-scale values."""
-    coords, dims = (
-        coordinates(problem),
-        raw_dimensions(problem) | {"latent": (unit_dimension(problem), "parameter")},
-    )
-    ends = np.cumsum([0, *(np.prod([len(coords[dim]) for dim in own]) for own in dims.values())]).tolist()
-    return {name: slice(*span) for name, span in zip(dims, itertools.pairwise(ends), strict=True)}
+    shapes = raw_shapes(problem) | {"latent": (len(problem.lanes.units), len(problem.learner.parameters))}
+    ends = itertools.accumulate(map(math.prod, shapes.values()), initial=0)
+    return {name: slice(*span) for name, span in zip(shapes, itertools.pairwise(ends), strict=True)}
 
 
 def stacked(posterior: Any, prefix: str) -> np.ndarray:
@@ -75,16 +81,15 @@ def total_sd(problem: Problem, scales: np.ndarray, j: int) -> np.ndarray:
     return np.hypot(sd, scales[..., problem.inside[j], None]) if problem.repeated else sd
 
 
-def to_datatree(problem: Problem, draws: Draws) -> xr.DataTree:
+def to_datatree(draws: "Draws") -> xr.DataTree:
     """The posterior on the natural scale, the model's own variables, and the sampler's statistics."""
+    problem, shape = draws.problem, draws.group.shape[:2]
     parts, coords, lanes = draw_parts(problem), coordinates(problem), problem.lanes
-    shape = draws.values.shape[:2]
-    x = draws.values[..., parts["latent"]].reshape(*shape, len(lanes.units), -1)
     n_means = len(problem.coefficients.priors)
-    coefficients, scales, _ = np.split(draws.values, [n_means, n_means + len(problem.scales.priors)], axis=-1)
+    coefficients, scales, _ = np.split(draws.group, [n_means, n_means + len(problem.scales.priors)], axis=-1)
     found: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for j, (name, parameter) in enumerate(problem.learner.parameters.items()):
-        found[name] = (unit_dimension(problem),), parameter.natural(x[..., j].copy())
+        found[name] = (unit_dimension(problem),), draws.values[name]
         if problem.settings.pooling == "none":
             continue
         mean = coefficients[..., problem.columns[name]] @ problem.design.matrix(name, problem.design.cells).T
@@ -98,10 +103,8 @@ def to_datatree(problem: Problem, draws: Draws) -> xr.DataTree:
             found[f"{name}_within_sd"] = (), scales[..., problem.inside[j]].copy()
 
     for name, dims in raw_dimensions(problem).items():
-        found[name] = (
-            dims,
-            draws.values[..., parts[name]].reshape(*shape, *(len(coords[d]) for d in dims)).copy(),
-        )
+        values = draws.values[name] if name.endswith("_z") else draws.group[..., parts[name]]
+        found[name] = dims, values.reshape(*shape, *(len(coords[d]) for d in dims))
     if problem.settings.correlated:
         root = found["cholesky"][1]
         found["correlation"] = ("pair",), (root @ root.mT)[..., *np.triu_indices(root.shape[-1], 1)]

@@ -19,7 +19,9 @@ def draw_prior(problem: Problem, n: int, seed: Any) -> Draws:
     """`n` draws from the prior, as one chain."""
     model, _, x = hierarchy(problem)
     parts = pm.draw([*model.free_RVs, x], n, random_seed=seed, mode=_PLAIN)
-    return Draws(np.hstack([part.reshape(n, -1) for part in parts])[None], {})
+    draws = Draws(problem, 1, n)
+    draws.put(0, 0, np.hstack([part.reshape(n, -1) for part in parts]))
+    return draws
 
 
 @pytensor.config.change_flags(floatX="float64")

@@ -20,7 +20,7 @@ from hierq.models.plan import Plan
 from hierq.trials import as_trials
 from hierq.trials.headers import column_names
 
-# The draws of this many subject-level values take about 5 GB.
+# The draws of this many subject-level values take 1.6 GB.
 MAX_SUBJECT_VALUES = 50_000
 
 

@@ -116,7 +116,9 @@ class Fit(Result):
         total = posterior.sizes["chain"] * posterior.sizes["draw"]
         keep = np.linspace(0, total - 1, min(draws or total, total)).astype(int)
         return np.stack(
-            [posterior[p].values.reshape(total, -1)[keep] for p in self.learner.parameters], axis=-1
+            [posterior[p].values.reshape(total, -1)[keep] for p in self.learner.parameters],
+            axis=-1,
+            dtype=float,
         )
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:

@@ -81,8 +81,10 @@ def fit(
         What outcomes are divided by. By default the table's largest absolute outcome.
     draws : int, optional
         Draws per chain. By default, as many as convergence takes.
-    tune, chains, cores
-        As in `pymc.sample`. The result does not depend on `cores`.
+    tune, chains
+        As in `pymc.sample`.
+    cores : int, optional
+        By default all. A large study can use more than one for each chain. The result does not depend on it.
     target_accept : float, optional
         As in `pymc.sample`; by default 0.8.
     nuts_sampler : {None, "nutpie", "numpyro"}

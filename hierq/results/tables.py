@@ -24,7 +24,7 @@ def label(level: Any) -> str:
 
 
 def _estimates(name: str, draws: np.ndarray, known: Any, prob: float) -> dict[str, np.ndarray]:
-    columns = (draws.mean(axis=(0, 1)), *interval(draws, prob))
+    columns = (draws.mean(axis=(0, 1), dtype=float), *interval(draws, prob).astype(float))
     return {
         name + end: np.where(known, c, np.nan) for end, c in zip(("", "_low", "_high"), columns, strict=True)
     }

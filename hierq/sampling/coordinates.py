@@ -1,11 +1,11 @@
-"""A problem laid out for the compiled sampler: its `Density`, and who owns each entry of a point."""
+"""Subjects laid out for the compiled sampler: their `Density`, and who owns each entry of a point."""
 
 import numpy as np
 
 from hierq.likelihood.compile.gradient_kernel import likelihood
 from hierq.models.problem import PriorVector, Problem
 from hierq.sampling import priors
-from hierq.sampling.density import LARGE_SD, Density, Layer, Point, Sparse
+from hierq.sampling.density import LARGE_SD, Density, Layer, Point, Sparse, sd_coordinate
 
 
 def sparse(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Sparse:
@@ -20,31 +20,42 @@ def _stored(vector: PriorVector) -> np.ndarray:
 
 
 class Coordinates:
-    """The sampler's view of a problem. It keeps the kernel and its data alive.
+    """The sampler's view of some `subjects`, with a `share` of the prior. It keeps the kernel and its data alive.
 
     Without pooling, units are given a stand-in group level, of their priors' locations and scales, which
     never moves.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.kernel = problem, likelihood(problem.learner, problem.lanes)
-        lanes, data, size = problem.lanes, problem.data, len(problem.learner.parameters)
+    def __init__(self, problem: Problem, subjects: slice, share: float) -> None:
+        self.problem, self.subjects, data, size = (
+            problem,
+            subjects,
+            problem.data,
+            len(problem.learner.parameters),
+        )
+        self.units = slice(
+            *np.searchsorted(problem.lanes.subject_of_unit, [subjects.start, subjects.stop]).tolist()
+        )
+        self.lanes = lanes = problem.lanes.of_units(self.units)
+        self.kernel = likelihood(problem.learner, lanes)
         units, none = np.arange(len(lanes.units)), np.zeros(0, int)
         self.apart = problem.settings.pooling == "none"
         means, scales = _stored(problem.coefficients), _stored(problem.scales)
-        unit, j = np.divmod(data["row"], size)
-        design = sparse(j * len(units) + unit, j if self.apart else data["column"], data["value"])
+        unit, j = np.divmod(data["row"] - self.units.start * size, size)
+        entries = j * len(units) + unit, j if self.apart else data["column"], data["value"]
+        design = sparse(*(part[(unit >= 0) & (unit < len(units))] for part in entries))
         layers = [(none, none), (none, none)]
         if self.apart:
             means = scales = priors.rows([p.prior("mean") for p in problem.learner.parameters.values()])
             scales = scales * [1, 0, 1, 1]
             layers[0] = units, np.tile(np.arange(size), len(units))
         elif problem.pooled:
-            layers[0] = lanes.subject_of_unit, data["between"]
-            layers[1] = (units, data["inside"]) if problem.repeated else layers[1]
+            layers[0] = lanes.subject_of_unit, data["between"].reshape(-1, size)[subjects].ravel()
+            layers[1] = (units, np.tile(problem.inside, len(units))) if problem.repeated else layers[1]
 
         self.location, self.typical = priors.typical(means)[0], priors.typical(scales)[1]
-        sharing = np.bincount(np.concatenate([sds for _, sds in layers]), minlength=len(scales))
+        sds = np.concatenate([data.get(name, none) for name in ("between", "inside")])
+        sharing = np.bincount(sds, minlength=len(scales)).clip(1)
         # Near the posterior sd of an sd that is about 0.
         self.knees = 0.5 * np.minimum(self.typical, 1) / np.cbrt(sharing)
         n_scalars, correlated = len(means) + len(scales), bool(problem.settings.correlated)
@@ -65,6 +76,7 @@ class Coordinates:
             priors=np.vstack([means, scales]),
             knees=np.append(np.zeros(len(means)), self.knees),
             eta=float(problem.settings.correlated),
+            share=share,
             apart=means if self.apart else means[:0],
             subjects=layer(self.n_group, *layers[0]),
             units=layer(self.n_group + len(layers[0][1]), *layers[1]),
@@ -94,6 +106,12 @@ class Coordinates:
         plain[:, n_means : scatter.shape[1]] = self._sd_coordinates(sds)
         return points
 
+    def prior_span(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and width of a Gaussian that covers the prior of each coefficient's and sd's coordinate."""
+        centre = np.append(self.location, self._sd_coordinates(0.7 * self.typical))
+        scale = priors.typical(self.density.priors[: len(self.location)])[1]
+        return centre, np.append(scale, np.minimum(self.typical, LARGE_SD) / self.knees)
+
     def scattered(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Points with these group levels, but sds as wide as they may plausibly be, and z from its prior."""
         points = points.copy()
@@ -113,14 +131,5 @@ class Coordinates:
         parts = [position, position, position, drawn, np.repeat(of_unit, size), of_unit, of_unit]
         return np.concatenate(parts).astype(np.uint32)
 
-    def as_draws(self, drawn: np.ndarray) -> np.ndarray:
-        """Points' draws in the model's layout, in which unpooled units' values are the coefficients."""
-        if not self.apart:
-            return drawn
-        x = drawn[..., -self.density.subjects.sds.size :]
-        order = np.argsort(np.column_stack(list(self.problem.columns.values())).ravel())
-        return np.concatenate([x[..., order], x], axis=-1)
-
     def _sd_coordinates(self, sds: np.ndarray) -> np.ndarray:
-        soft = LARGE_SD * np.arcsinh(sds / LARGE_SD) / self.knees
-        return soft + np.log(-np.expm1(-soft))
+        return sd_coordinate.py_func(sds, self.knees)

@@ -60,7 +60,8 @@ class Density(NamedTuple):
 
     A position holds the coefficients, the sds, the correlations and then each layer's offsets as (parameter,
     block). `ends` cuts a vector into a `Point`. Without pooling, `apart` holds each parameter's prior, which
-    takes the place of the layer's own.
+    takes the place of the layer's own. A shard of the subjects has a `share` of the group level's log prior, so
+    that the shards' densities sum to the study's.
     """
 
     kernel: np.ndarray
@@ -69,6 +70,7 @@ class Density(NamedTuple):
     priors: np.ndarray
     knees: np.ndarray
     eta: float
+    share: float
     apart: np.ndarray
     subjects: Layer
     units: Layer
@@ -98,6 +100,7 @@ class _Placed(NamedTuple):
     expected: np.ndarray
     whitened: np.ndarray
     z: np.ndarray
+    volume: float
 
 
 @jit
@@ -114,6 +117,13 @@ def multiply(
     """Add a sparse matrix times the vector `by` to `out`."""
     for k in range(len(values)):
         out[rows[k]] += values[k] * by[columns[k]]
+
+
+@jit
+def sd_coordinate(sd: Any, knee: Any) -> Any:
+    """The position at which an sd has this value."""
+    soft = LARGE_SD * np.arcsinh(sd / LARGE_SD) / knee
+    return soft + np.log(-np.expm1(-soft))
 
 
 @jit
@@ -151,15 +161,19 @@ def _place_correlations(free: np.ndarray, eta: float, cholesky: np.ndarray) -> f
 
 
 @jit
-def _correlation_gradient(out: np.ndarray, eta: float, cholesky: np.ndarray, slope: np.ndarray) -> None:
+def _correlation_gradient(
+    out: np.ndarray, eta: float, share: float, cholesky: np.ndarray, slope: np.ndarray
+) -> None:
     """The gradient in the free values, given the `slope` of everything but their prior in the factor."""
     for i in range(len(cholesky) if eta else 0):
-        inward = len(cholesky) + 2 * eta - 1
+        inward = share * (len(cholesky) + 2 * eta - 1)
         for j in range(i + 1):
             inward += slope[i, j] * cholesky[i, j]
         for j in range(i):
             cosh = math.hypot(cholesky[i, j], cholesky[i, i])
-            out[i * (i - 1) // 2 + j] = (slope[i, j] - inward * cholesky[i, j]) * cosh + cholesky[i, j] / cosh
+            out[i * (i - 1) // 2 + j] = (slope[i, j] - inward * cholesky[i, j]) * cosh + share * cholesky[
+                i, j
+            ] / cosh
 
 
 @jit
@@ -191,6 +205,7 @@ def _place_layer(
     z, effects = product(transposed(inverse), offsets), product(blend, offsets)
     spread(x, effects, layer.block_of_unit)
 
+    volume = 0.0
     for unit, n in enumerate(layer.block_of_unit):
         if unit == 0 or n != layer.block_of_unit[unit - 1]:
             determinant = 1.0
@@ -199,8 +214,10 @@ def _place_layer(
                 drawn[n * size + i] = effects[i, 0, n] / point.draw[layer.sds[i, n]]
                 point.terms[unit] -= 0.5 * z[i, 0, n] ** 2
                 determinant *= inverse[i, i, n]
-            point.terms[unit] += math.log(determinant)
-    return _Placed(inverse, blend, pull, expected, offsets, z)
+            determinant = math.log(determinant)
+            point.terms[unit] += determinant
+            volume += determinant
+    return _Placed(inverse, blend, pull, expected, offsets, z, volume)
 
 
 @jit
@@ -245,11 +262,11 @@ def _reverse_roots(
 
 
 @jit
-def evaluate(density: Density, point: Point, from_plain: bool, rescore: bool, with_group: bool) -> None:
+def evaluate(density: Density, point: Point, from_plain: bool, rescore: bool, with_group: bool) -> float:
     """Complete a point from its position or, with `from_plain`, from `plain`.
 
     Without `rescore` the point's `scored` is taken to be current. Only `with_group` gives the group level's
-    part of the gradient.
+    part of the gradient. Returns the log volume of z per volume of offsets, which the terms include.
     """
     size, n_units, n_scalars = len(density.subjects.sds), len(point.terms), len(density.priors)
     subjects, units, design = density.subjects, density.units, density.design
@@ -258,8 +275,8 @@ def evaluate(density: Density, point: Point, from_plain: bool, rescore: bool, wi
     copy(point.plain[: subjects.first], point.position)
     copy(point.terms, np.zeros(n_units))
     stretch, cholesky, identity = np.zeros(n_scalars), np.zeros((size, size)), np.zeros((size, size))
-    point.terms[0] += _place_group(density.priors, density.knees, point, stretch)
-    point.terms[0] += _place_correlations(point.position[n_scalars:], density.eta, cholesky)
+    point.terms[0] += density.share * _place_group(density.priors, density.knees, point, stretch)
+    point.terms[0] += density.share * _place_correlations(point.position[n_scalars:], density.eta, cholesky)
     _place_correlations(stretch, 0.0, identity)
     at = n_scalars + (cholesky.size if density.eta else 0)
     copy(point.draw[n_scalars:at], cholesky.ravel())
@@ -292,7 +309,8 @@ def evaluate(density: Density, point: Point, from_plain: bool, rescore: bool, wi
     in_root = _reverse_layer(subjects, upper, point, slope, with_group)
     if with_group:
         in_cholesky = _reverse_roots(subjects.sds, in_root, cholesky, point.draw, in_group)
-        _correlation_gradient(point.gradient[n_scalars:], density.eta, cholesky, in_cholesky)
+        _correlation_gradient(point.gradient[n_scalars:], density.eta, density.share, cholesky, in_cholesky)
         multiply(in_group, design.columns, design.rows, design.values, slope.ravel())
         for i in range(n_scalars):
-            point.gradient[i] += in_group[i] * stretch[i]
+            point.gradient[i] = density.share * point.gradient[i] + in_group[i] * stretch[i]
+    return upper.volume + (lower.volume if units.sds.size else 0.0)

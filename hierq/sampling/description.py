@@ -33,10 +33,12 @@ def describe(options: Options, idata: xr.DataTree) -> str:
     else:
         words = "The draws came from hierq's own Markov chain, tuned during warm-up. "
         words += f"Each iteration made {_MOVES[pooling]}."
+        if posterior.attrs.get("leaps"):
+            words += " The slowest group-level values made independence Metropolis jumps too."
     chains = posterior.sizes["chain"]
     words += f" We kept {chains} chain{'s' * (chains > 1)} of {posterior.sizes['draw']:,} draws"
-    if (thin := int(posterior.attrs.get("thin", 1))) > 1:
-        words += f" (one iteration in {thin})"
+    if (thin := posterior.attrs.get("thin", 1)) > 1:
+        words += f" (one iteration in {thin:g})"
     if options.tune is not None:
         words += f", after {options.tune:,} tuning iterations"
     acceptance = f"target acceptance {options.target_accept:g} and " if options.target_accept else ""

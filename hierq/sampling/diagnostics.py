@@ -113,6 +113,14 @@ def diagnose(idata: xr.DataTree, parameters: Sequence[str]) -> Diagnostics:
     )
 
 
+def autocorrelation_times(values: np.ndarray) -> np.ndarray:
+    """For each of (variable, chain, draw), the longer of the two times that R-hat feels: bulk and folded."""
+    from arviz_stats.base import array_stats
+
+    folded = np.abs(values - np.median(values, axis=(1, 2), keepdims=True))
+    return values[0].size / np.fmin(np.fmin(array_stats.ess(values), array_stats.ess(folded)), values[0].size)
+
+
 def _r_hat(values: np.ndarray) -> np.ndarray:
     """Rank-normalised split R-hat of (variable, chain, draw), as a screen.
 

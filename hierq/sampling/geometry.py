@@ -1,12 +1,13 @@
-"""What warm-up learns from visited points: stand-ins, mass matrices, and proposals for jumps."""
+"""What warm-up learns from visited points: stand-ins, mass matrices, and proposals for jumps and leaps."""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from hierq.sampling.coordinates import Coordinates, sparse
 from hierq.sampling.density import Density, Layer, Sparse
-from hierq.sampling.moves import Jumps
+from hierq.sampling.jumps import WIDE_SHARE, Jumps, Leaps
 
 _CENTRES = 96
 _BANDWIDTH = 0.65
@@ -14,6 +15,7 @@ _BANDWIDTH = 0.65
 _WIDE = 1.4
 _MOST_DENSE = 120
 _STEPPED = 30
+_LEAP_CENTRES, _NEIGHBOURS, _LEAP_TURNS, _MOST_LEAPING = 128, 20, 256, 4
 
 
 def _power(matrices: np.ndarray, exponent: float, floor: float = 1e-14) -> np.ndarray:
@@ -50,7 +52,7 @@ def with_stand_ins(coordinates: Coordinates, visited: np.ndarray) -> Density:
     regression = moved.mT @ sloped
     left = sloped - moved @ regression
     precision = inverse @ _power(left.mT @ left - (regression + regression.mT) / 2, 1, 0) @ inverse
-    informed, in_steps = coordinates.problem.dependence
+    informed, in_steps = (flags[coordinates.units] for flags in coordinates.problem.dependence)
     precision *= informed[:, :, None] & informed[:, None, :]
     # Where the likelihood has no slope to follow, the group level must leave the values almost where they are.
     precision += (
@@ -70,10 +72,9 @@ def with_stand_ins(coordinates: Coordinates, visited: np.ndarray) -> Density:
     return density._replace(subjects=standing_in(density.subjects, pull, (precision + precision.mT) / 2))
 
 
-def roots(coordinates: Coordinates, visited: np.ndarray, places: np.ndarray) -> np.ndarray:
+def roots(positions: np.ndarray, gradients: np.ndarray, places: np.ndarray) -> np.ndarray:
     """For each row of `places`, a root of the geometric mean of the covariance and the gradients' inverse one."""
-    points = coordinates.parts(visited)
-    spread, curvature = _covariance(points.position[:, places]), _covariance(points.gradient[:, places])
+    spread, curvature = _covariance(positions[:, places]), _covariance(gradients[:, places])
     # Offsets have a scale near 1 by design, which bounds them while the chains have hardly moved.
     curvature += 1e-2 * np.eye(places.shape[1])
     half, inverse_half = _power(curvature, 0.5), _power(curvature, -0.5)
@@ -86,16 +87,41 @@ def block_diagonal(blocks: np.ndarray, places: np.ndarray) -> Sparse:
     return sparse(*(a.T for a in np.broadcast_arrays(places[:, :, None], places[:, None, :], blocks)))
 
 
-def group_root(coordinates: Coordinates, visited: np.ndarray) -> Sparse:
+def group_root(positions: np.ndarray, gradients: np.ndarray) -> Sparse:
     """A root of the group level's inverse mass matrix."""
-    places = np.arange(coordinates.n_group)
+    places = np.arange(positions.shape[1])
     places = places[None] if len(places) <= _MOST_DENSE else places[:, None]
-    return block_diagonal(roots(coordinates, visited, places), places)
+    return block_diagonal(roots(positions, gradients, places), places)
+
+
+def guessed_group_root(coordinates: Coordinates) -> Sparse:
+    """The same before the chains have moved, as if the group level were well measured."""
+    knees = np.pad(coordinates.density.knees, (0, coordinates.n_group - len(coordinates.density.knees)))
+    sds = 0.5 / np.sqrt(len(coordinates.problem.lanes.subjects)) / np.where(knees > 0, knees, 1)
+    return block_diagonal(sds[:, None, None], np.arange(len(sds))[:, None])
+
+
+def leaps(
+    coordinates: Coordinates, positions: np.ndarray, times: np.ndarray, count: int, rng: np.random.Generator
+) -> Leaps:
+    """Proposals that resemble the draws of the group-level values with the longest autocorrelation `times`."""
+    seen, weights = positions[:, : len(times)], (times / times.max()) ** 2
+    centres = seen[np.linspace(0, len(seen) - 1, _LEAP_CENTRES).astype(int)]
+    # Each centre is as wide as its neighbourhood, so that a funnel's neck and mouth both get their due.
+    metric = np.sqrt(weights) / (seen.std(axis=0) + 1e-9)
+    near = seen[np.argsort(cdist(centres * metric, seen * metric))[:, : _NEIGHBOURS + 1]]
+    widths = _BANDWIDTH * np.sqrt(((near - centres[:, None]) ** 2).mean(axis=1)) + 1e-9
+    wide = np.repeat(np.array(coordinates.prior_span())[:, None], round(WIDE_SHARE * _LEAP_CENTRES), axis=1)
+    turns = np.argsort(-np.log(weights) - rng.gumbel(size=(_LEAP_TURNS, len(times))))[
+        :, :_MOST_LEAPING
+    ].copy()
+    turns[np.arange(turns.shape[1]) > np.arange(_LEAP_TURNS)[:, None] % _MOST_LEAPING] = -1
+    return Leaps(count, turns, np.vstack([centres, wide[0]]), np.vstack([widths, wide[1]]))
 
 
 def turns(coordinates: Coordinates) -> tuple[np.ndarray, np.ndarray]:
     """For each turn of jumps, the block that each owner moves, and the owners of a point's entries."""
-    lanes, layers = coordinates.problem.lanes, coordinates.layers
+    lanes, layers = coordinates.lanes, coordinates.layers
     units = np.arange(len(lanes.units))
     owner = lanes.subject_of_unit if lanes.carried or not coordinates.apart else units
     blocks, found = (layers[-1].sds.shape[1] if layers else 0), []

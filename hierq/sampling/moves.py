@@ -1,8 +1,7 @@
 """The compiled Markov chain: a Hamiltonian move of the group level, then moves for each subject on their own.
 
 Given the group level, subjects are independent. One evaluation of the density therefore judges a proposal for
-every subject at once, and neither a stiff subject nor a large study shortens anyone else's steps. Real people
-often fit two distant parameter sets about equally well, and independence jumps carry them between the two.
+every subject at once, and neither a stiff subject nor a large study shortens anyone else's steps.
 """
 
 import math
@@ -11,22 +10,16 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from hierq.likelihood.compile import instructions
-from hierq.sampling.density import (
-    Density,
-    Sparse,
-    evaluate,
-    multiply,
-    point_at,
-)
-from hierq.sampling.stacks import OPTIONS, copy, jit
+from hierq.sampling.acceptance import Member, accept, add_changes, pooled
+from hierq.sampling.density import Density, Sparse, evaluate, multiply, point_at
+from hierq.sampling.jumps import Jumps, Leaps, jump, leap
+from hierq.sampling.rescaling import rescale
+from hierq.sampling.stacks import copy, jit
 
 # Stan's and nutpie's threshold.
 _DIVERGENT_ERROR = 1000.0
 # How often a path takes steps of a third, and of a ninth, of the tuned size. These reach into funnels.
 _SHORT_SHARE, _SHORTEST_SHARE = 0.15, 0.04
-# The share of jumps proposed from the wide component, which finds modes that no chain has visited.
-_WIDE_SHARE = 0.15
 
 RECORD = np.dtype(
     [
@@ -37,9 +30,6 @@ RECORD = np.dtype(
         *[(name, np.int64) for name in ("diverging", "retries", "n_steps")],
     ]
 )
-
-_decay: Any = instructions.decay
-_summing = numba.njit(fastmath={"contract", "reassoc"}, **OPTIONS)
 
 
 class Hamiltonian(NamedTuple):
@@ -56,41 +46,22 @@ class Hamiltonian(NamedTuple):
     longest_step: float
 
 
-class Jumps(NamedTuple):
-    """Independence proposals. In each turn, each of its `owners` may move the one block that `turns` names.
-
-    A block's proposal mixes narrow Gaussians around earlier draws with a wide one. `roots` and their `inverses`
-    are (block, narrow or wide, row, column), and the `centres` (block, value, centre) and `wide_centre` are
-    stored whitened. A centre's Gaussian is `sharpness` times narrower still, which makes its peak `heights` times
-    higher. `log_ratio` is the log of the wide component's peak density over a narrow one's.
-    """
-
-    number: int
-    turns: np.ndarray
-    owners: np.ndarray
-    places: np.ndarray
-    roots: np.ndarray
-    inverses: np.ndarray
-    centres: np.ndarray
-    sharpness: np.ndarray
-    heights: np.ndarray
-    wide_centre: np.ndarray
-    log_ratio: np.ndarray
-
-
 class Moves(NamedTuple):
-    """One iteration. A `target_accept` above 0 tunes the step sizes."""
+    """The moves of each of a run's `iterations`. A `target_accept` above 0 tunes the step sizes."""
 
     group: Hamiltonian
     subjects: Hamiltonian
     jumps: Jumps
+    leaps: Leaps
+    iterations: int
     target_accept: float
 
 
 class Chain(NamedTuple):
     """A chain's point, step sizes (the group level's, then each subject's) and output.
 
-    `visited` receives evenly spaced points. ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
+    `draws` keeps as many entries of a draw as it has room for, and `visited` evenly spaced points.
+    ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
     """
 
     point: np.ndarray
@@ -108,23 +79,6 @@ class Outcome(NamedTuple):
     kinetic: float
     diverged: int
     lost: int
-
-
-@jit
-def _accept(
-    point: np.ndarray, proposal: np.ndarray, terms: int, owners: np.ndarray, log_odds: np.ndarray, rng: Any
-) -> float:
-    """Metropolis's rule for each owner, after adding the change in its terms to `log_odds`. Returns the rate."""
-    for i in range(terms, len(point)):
-        # A chain that starts where the likelihood is undefined takes any way out.
-        log_odds[owners[i]] += proposal[i] - (-math.inf if math.isnan(point[i]) else point[i])
-    accepted, count = np.zeros(len(log_odds)), 0.0
-    for k in range(len(log_odds)):
-        accepted[k] = math.log(rng.random()) < log_odds[k]
-        count += accepted[k]
-    for i in range(len(point)):
-        point[i] = proposal[i] if accepted[owners[i]] else point[i]
-    return count / len(log_odds)
 
 
 @jit
@@ -146,6 +100,7 @@ def _push(
 def _hamiltonian_move(
     density: Density,
     move: Hamiltonian,
+    member: Member,
     point: np.ndarray,
     tuned: np.ndarray,
     target: float,
@@ -154,7 +109,8 @@ def _hamiltonian_move(
 ) -> Outcome:
     """Leapfrog, with each owner's own step size, which is nudged by `gain` toward the `target` acceptance."""
     proposal, (rows, columns, values), owners = point.copy(), move.root, move.owners[move.first :]
-    end = point_at(density.ends, proposal)
+    end, grouped = point_at(density.ends, proposal), move.first == 0
+    share = member.share if grouped else 1.0
     factors, log_odds = np.zeros(len(tuned)), np.zeros(len(tuned))
     for k in range(len(tuned)):
         luck = rng.random()
@@ -165,24 +121,22 @@ def _hamiltonian_move(
     for i in range(move.size):
         momentum[i], steps[i] = rng.standard_normal(), tuned[owners[i]] * factors[owners[i]]
         halves[i] = 0.5 * steps[i]
-        log_odds[owners[i]] += 0.5 * momentum[i] ** 2
-        kinetic += 0.5 * momentum[i] ** 2
+        log_odds[owners[i]] += 0.5 * share * momentum[i] ** 2
+        kinetic += 0.5 * share * momentum[i] ** 2
 
     for k in range(move.n_steps + 1):
         if k:
             _push(end.position[move.first :], rows, columns, values, momentum, steps)
-            evaluate(density, end, k < 0, k > 0, move.first == 0)
-        _push(
-            momentum,
-            columns,
-            rows,
-            values,
-            end.gradient[move.first :],
-            steps if 0 < k < move.n_steps else halves,
-        )
+            evaluate(density, end, k < 0, k > 0, grouped)
+        slope = end.gradient[move.first : move.first + move.size]
+        slope = pooled(member, slope) if grouped else slope
+        _push(momentum, columns, rows, values, slope, steps if 0 < k < move.n_steps else halves)
     for i in range(move.size):
-        log_odds[owners[i]] -= 0.5 * momentum[i] ** 2
-    acceptance = _accept(point, proposal, density.ends[4], move.owners, log_odds, rng)
+        log_odds[owners[i]] -= 0.5 * share * momentum[i] ** 2
+    add_changes(log_odds, point, proposal, density.ends[4], move.owners)
+    if grouped:
+        log_odds[0] = pooled(member, log_odds)[0]
+    acceptance = accept(log_odds, point, proposal, move.owners, rng)
 
     diverged, lost = 0, 0
     for k in range(len(tuned)):
@@ -195,102 +149,62 @@ def _hamiltonian_move(
     return Outcome(acceptance, kinetic, diverged, lost)
 
 
-@_summing
-def _add_log_proposals(
-    out: np.ndarray, sign: float, jumps: Jumps, blocks: np.ndarray, position: np.ndarray
+def advance(
+    chain: Chain, density: Density, moves: Moves, first: int, member: Member, common: Any, own: Any
 ) -> None:
-    """Add `sign` times the log proposal density, up to a constant, of each of `blocks`."""
-    places, centres, inverses = jumps.places, jumps.centres, jumps.inverses
-    _, size, n_centres = centres.shape
-    distance = np.zeros(n_centres)
-    for owner, b in enumerate(blocks):
-        wide = 0.0
-        for p in range(size):
-            near, far = 0.0, -jumps.wide_centre[b, p]
-            for q in range(size):
-                near += inverses[b, 0, p, q] * position[places[b, q]]
-                far += inverses[b, 1, p, q] * position[places[b, q]]
-            wide += far * far
-            for k in range(n_centres):
-                distance[k] += (near - centres[b, p, k]) ** 2
-        _decay_all(distance, jumps.sharpness[b], jumps.heights[b])
-        narrow = 0.0
-        for k in range(n_centres):
-            narrow += distance[k]
-            distance[k] = 0.0
-        wide = _WIDE_SHARE * math.exp(jumps.log_ratio[b] - 0.5 * wide)
-        out[owner] += sign * math.log((1 - _WIDE_SHARE) * narrow / n_centres + wide)
+    """Fill the chain's draws, which are the run's from `first` on, starting from the `plain` part of its point.
 
-
-# Kept apart because reassociation would undo the rounding inside `decay`.
-@jit
-def _decay_all(distance: np.ndarray, sharpness: np.ndarray, heights: np.ndarray) -> None:
-    for k in range(len(distance)):
-        distance[k] = heights[k] * _decay(-0.5 * distance[k] * sharpness[k] ** 2)
-
-
-@jit
-def _propose(jumps: Jumps, blocks: np.ndarray, rng: Any, position: np.ndarray) -> None:
-    _, size, n_centres = jumps.centres.shape
-    for b in blocks:
-        wide, k = int(rng.random() < _WIDE_SHARE), int(rng.random() * n_centres)
-        for p in range(size):
-            position[jumps.places[b, p]] = 0.0
-        for q in range(size):
-            noise = rng.standard_normal()
-            whitened = (
-                jumps.wide_centre[b, q] + noise
-                if wide
-                else jumps.centres[b, q, k] + noise / jumps.sharpness[b, k]
-            )
-            for p in range(size):
-                position[jumps.places[b, p]] += jumps.roots[b, wide, p, q] * whitened
-
-
-@numba.njit(inline="always")
-def _jump(density: Density, jumps: Jumps, turn: int, point: np.ndarray, rng: Any) -> float:
-    """Propose one block of each owner afresh. Returns the share that moved."""
-    proposal, blocks = point.copy(), jumps.turns[turn, : jumps.owners[turn, -1] + 1]
-    log_odds = np.zeros(len(blocks))
-    _propose(jumps, blocks, rng, proposal)
-    _add_log_proposals(log_odds, 1.0, jumps, blocks, point)
-    _add_log_proposals(log_odds, -1.0, jumps, blocks, proposal)
-    evaluate(density, point_at(density.ends, proposal), turn < 0, turn >= 0, turn < 0)
-    return _accept(point, proposal, density.ends[4], jumps.owners[turn], log_odds, rng)
-
-
-def advance(density: Density, moves: Moves, thin: int, chain: Chain, rng: Any) -> None:
-    """Make `thin` iterations for each row of the chain's draws, from the `plain` part of its point."""
-    point, jumps, n_rows = point_at(density.ends, chain.point), moves.jumps, len(chain.draws)
+    The group level's random numbers come from `common`, which is in the same state for every member.
+    """
+    point, jumps, n_rows = point_at(density.ends, chain.point), moves.jumps, len(chain.records)
     # Numba would compile `evaluate` again for each combination of literal flags.
-    yes, no = thin > 0, thin < 0
+    yes, no = first >= 0, first < 0
     evaluate(density, point, yes, yes, yes)
-    for iteration in range(n_rows * thin):
-        if chain.control[1]:
-            break
-        row = iteration // thin
-        record, gain, kinetic = chain.records[row], 4 / (iteration + 5) if moves.target_accept else 0.0, 0.0
-        for level in range(2):
-            move, tuned = (moves.subjects, chain.steps[1:]) if level else (moves.group, chain.steps[:1])
-            if move.n_steps:
-                outcome = _hamiltonian_move(density, move, chain.point, tuned, moves.target_accept, gain, rng)
-                record.acceptance_rate += (1 - level) * outcome.acceptance / thin
-                record.subject_acceptance_rate += level * outcome.acceptance / thin
-                record.retries += outcome.diverged
-                record.diverging += outcome.lost
-                record.n_steps += move.n_steps
-                kinetic += outcome.kinetic
-        for k in range(jumps.number):
-            turn = (iteration * jumps.number + k) % len(jumps.turns)
-            record.jump_rate += _jump(density, jumps, turn, chain.point, rng) / (jumps.number * thin)
-            record.n_steps += 1
-        evaluate(density, point, no, no, yes)
-
-        record.lp = point.terms.sum()
-        record.energy = kinetic - record.lp
-        copy(chain.draws[row], point.draw)
+    for row in range(first, first + len(chain.draws)):
+        record, iterations = (
+            chain.records[row],
+            (moves.iterations * row // n_rows, moves.iterations * (row + 1) // n_rows),
+        )
+        count = iterations[1] - iterations[0]
+        for iteration in range(iterations[0], iterations[1]):
+            if chain.control[1]:
+                return
+            gain, kinetic = 4 / (iteration + 5) if moves.target_accept else 0.0, 0.0
+            for level in range(2):
+                move, tuned = (moves.subjects, chain.steps[1:]) if level else (moves.group, chain.steps[:1])
+                if move.n_steps:
+                    outcome = _hamiltonian_move(
+                        density,
+                        move,
+                        member,
+                        chain.point,
+                        tuned,
+                        moves.target_accept,
+                        gain,
+                        own if level else common,
+                    )
+                    record.acceptance_rate += (1 - level) * outcome.acceptance * member.share / count
+                    record.subject_acceptance_rate += level * outcome.acceptance * member.share / count
+                    record.retries += outcome.diverged * (level or member.shard == 0)
+                    record.diverging += outcome.lost
+                    kinetic += outcome.kinetic
+            for k in range(jumps.number):
+                turn = (iteration * jumps.number + k) % len(jumps.turns)
+                moved = jump(density, jumps, turn, chain.point, own)
+                record.jump_rate += moved * member.share / (jumps.number * count)
+            rescale(density, point, member, common)
+            volume = evaluate(density, point, yes, no, yes)
+            for _ in range(moves.leaps.number):
+                volume = leap(density, moves.leaps, member, chain.point, moves.group.owners, volume, common)
+            if member.shard == 0:
+                record.n_steps += (
+                    moves.group.n_steps + moves.subjects.n_steps + jumps.number + moves.leaps.number
+                )
+            record.lp = point.terms.sum()
+            record.energy = kinetic - record.lp
+            chain.control[0] += 1
+        copy(chain.draws[row - first], point.draw)
         copy(chain.visited[row * len(chain.visited) // n_rows], chain.point)
-        chain.control[0] += 1
 
 
 def restate(density: Density, points: np.ndarray, rescore: bool) -> None:

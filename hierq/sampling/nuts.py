@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor
 
-from hierq.models.draws import Draws
+from hierq.models.draws import Draws, thinned
 from hierq.models.model import build_model
 from hierq.models.posterior import draw_parts
 from hierq.models.problem import Problem
+from hierq.parallel import thread_count
 from hierq.sampling.options import Options
 
 # nutpie's names for sampler statistics, and ArviZ's.
@@ -22,6 +23,7 @@ class Nuts:
     """nutpie runs the likelihood's kernel under Numba, and NumPyro its scan under JAX in float64."""
 
     thin = 1
+    notes: ClassVar[dict[str, int]] = {}
 
     def __init__(self, problem: Problem, options: Options, progress: Callable[[str, int, int], None]) -> None:
         self.options, self.progress, self.model = options, progress, build_model(problem)
@@ -32,8 +34,9 @@ class Nuts:
         )
         self.compiled: Any = None
 
-    def draw(self, n: int, thin: int) -> Draws:
-        """`n` more draws of each chain."""
+    def draw(self, draws: Draws, thin: int) -> None:
+        """Fill the rest of `draws`."""
+        n = len(draws) - draws.filled
         with pytensor.config.change_flags(floatX="float64"):
             runs = (self._nutpie if self.options.nuts_sampler == "nutpie" else self._numpyro)(n * thin)
         values = [
@@ -51,7 +54,9 @@ class Nuts:
             if _RENAMED.get(name, name) in _STATISTICS
         }
         found["n_steps"] = found["n_steps"].astype(int)
-        return Draws(np.vstack(values), found).thinned(thin)
+        for chain, flat in enumerate(np.vstack(values)):
+            draws.put(chain, draws.filled, flat[thin - 1 :: thin])
+        draws.complete(thinned(found, thin))
 
     def take_smaller_steps(self) -> None:
         """Respond to divergences."""
@@ -67,7 +72,7 @@ class Nuts:
             draws=draws,
             tune=tune,
             chains=chains,
-            cores=self.options.threads,
+            cores=min(chains, thread_count(self.options.cores)),
             seed=int(self.rng.integers(2**63)),
             target_accept=self.target_accept,
             save_warmup=False,

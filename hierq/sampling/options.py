@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from hierq.errors import InputError, require_known, whole_number
-from hierq.parallel import thread_count
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,3 @@ class Options:
             raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
         if self.nuts_sampler is not None:
             require_known(self.nuts_sampler, ["nutpie", "numpyro"], "nuts_sampler")
-
-    @property
-    def threads(self) -> int:
-        """How many chains run at once."""
-        return min(self.chains, thread_count(self.cores))

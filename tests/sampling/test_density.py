@@ -11,12 +11,14 @@ from scipy import stats
 
 import hierq as hq
 from hierq.learners.priors import FAMILIES, POSITIVE_FAMILIES, Prior
+from hierq.models.draws import Draws
 from hierq.models.model import build_model
 from hierq.models.posterior import draw_parts, to_datatree
 from hierq.models.problem import Problem, Settings
-from hierq.sampling import priors
-from hierq.sampling.chains import Chains
+from hierq.sampling import priors, shard
+from hierq.sampling.coordinates import Coordinates
 from hierq.sampling.options import Options
+from hierq.sampling.warm_up import Sampler
 
 OTHER_PRIORS = {
     "alpha_gain": {"mean": "StudentT(4, 0.2, 0.7)", "sd": "Gamma(3, 5)", "within_sd": "Exponential(3)"},
@@ -54,15 +56,18 @@ def trials():
 @pytest.mark.parametrize("kind", HIERARCHIES)
 def test_the_density_is_the_pymc_models_with_the_jacobian(kind, trials):
     problem = posed(kind, trials)
-    chains = Chains(problem, Options(1, draws=4, tune=50, chains=3, cores=1), lambda *_: None)
-    coordinates, model, parts = chains.coordinates, build_model(problem), draw_parts(problem)
+    chains = Sampler(problem, Options(1, draws=4, tune=50, chains=3, cores=1), lambda *_: None).chains
+    (whole,), model, parts = chains.shards, build_model(problem), draw_parts(problem)
+    coordinates = whole.coordinates
     moving = np.arange(coordinates.n_group * coordinates.apart, coordinates.size)
     plain = Mode(linker="py", optimizer="fast_compile")
     log_density = model.compile_fn(model.logp(), mode=plain)
 
     def free(draw):
         """The model's own unconstrained values."""
-        found = {}
+        found, stored = {}, Draws(problem, 1, 1)
+        stored.put(0, 0, draw[None])
+        draw = stored.group[0, 0] if coordinates.apart else draw
         for variable in model.free_RVs:
             value = draw[parts[variable.name]].reshape(
                 [len(model.coords[d]) for d in model.named_vars_to_dims[variable.name]]
@@ -77,37 +82,80 @@ def test_the_density_is_the_pymc_models_with_the_jacobian(kind, trials):
         forward[variable.name] = pytensor.function([symbol], moved, mode=plain)
 
     gaps = []
-    for point in chains.restate(chains.points.copy()):
+    for point in whole.restate(whole.points):
         # Nudge `plain`, from which both the position and the model's values follow.
         nudged = np.tile(point, (2 * len(moving), 1))
         coordinates.parts(nudged).plain[:, moving] += 1e-6 * np.vstack(
             [np.eye(len(moving)), -np.eye(len(moving))]
         )
-        near, here = coordinates.parts(chains.restate(nudged, rescore=True)), coordinates.parts(point)
-        theirs = [
-            np.concatenate([*map(np.ravel, free(draw).values())]) for draw in coordinates.as_draws(near.draw)
-        ]
+        near, here = coordinates.parts(whole.restate(nudged, rescore=True)), coordinates.parts(point)
+        theirs = [np.concatenate([*map(np.ravel, free(draw).values())]) for draw in near.draw]
         ours, theirs, value = (
             np.subtract(*np.split(np.array(a), 2)) / 2e-6
             for a in (near.position[:, moving], theirs, near.terms.sum(axis=1))
         )
         assert ours @ here.gradient[moving] == pytest.approx(value, abs=1e-5, rel=1e-5)
         jacobian = np.linalg.slogdet(theirs)[1] - np.linalg.slogdet(ours)[1]
-        gaps.append(here.terms.sum() - jacobian - log_density(free(coordinates.as_draws(here.draw))))
+        gaps.append(here.terms.sum() - jacobian - log_density(free(here.draw)))
     assert np.ptp(gaps) < 1e-5
 
 
-@pytest.mark.parametrize("kind", [kind for kind in HIERARCHIES if kind != "other priors"])
-def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, trials):
+@pytest.fixture
+def three_shards(monkeypatch):
+    monkeypatch.setattr(shard, "_SHARD_TRIALS", 1)
+    monkeypatch.setattr(shard, "_LEAST_SUBJECTS", 2)
+
+
+@pytest.mark.parametrize("kind", HIERARCHIES)
+def test_shards_make_the_same_chain_on_any_cores_and_sum_to_the_whole(kind, trials, three_shards):
+    problem = posed(kind, trials)
+    one, many = (Sampler(problem, Options(1, 4, 20, 2, cores), lambda *_: None).chains for cores in (1, 5))
+    assert len(one.shards) == 3
+    for a, b in zip(one.shards, many.shards, strict=True):
+        np.testing.assert_array_equal(a.points, b.points)
+
+    # A new shard has no stand-ins, so all of these are in the same coordinates.
+    spans = [(slice(0, 6), 1.0), *((each.coordinates.subjects, 1 / 3) for each in one.shards)]
+    views, plains = [Coordinates(problem, *span) for span in spans], []
+    n_group, rng = views[0].n_group, np.random.default_rng(0)
+    for each in one.shards:
+        plain = each.coordinates.parts(each.points[0]).plain
+        plains.append([plain[each.coordinates.places(layer)] for layer in each.coordinates.layers])
+    found = []
+    for view, zs in zip(views, [map(np.vstack, zip(*plains, strict=True)), *plains], strict=True):
+        start = view.starts(1, rng)
+        view.parts(start).plain[:, :n_group] = plain[:n_group]
+        for layer, z in zip(view.layers, zs, strict=True):
+            view.parts(start[0]).plain[view.places(layer)] = z
+        point = view.parts(shard.Shard(view, start, rng).points[0])
+        found.append([point.terms.sum(), *point.gradient[:n_group]])
+    np.testing.assert_allclose(found[0], np.sum(found[1:], axis=0), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sharded"),
+    [
+        *((kind, False) for kind in HIERARCHIES if kind != "other priors"),
+        ("visits", True),
+    ],
+)
+def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, sharded, trials, request, monkeypatch):
     """First trials have a constant likelihood. A stand-in that is wrong on purpose must change nothing."""
+    if sharded:
+        request.getfixturevalue("three_shards")
     problem = posed(kind, trials[trials["trial"].isin([1, 21])].assign(stimulus=lambda t: t["trial"]))
-    chains = Chains(problem, Options(1, draws=4, chains=2, cores=1), lambda *_: None)
-    for layer in chains.coordinates.layers:
-        layer.pull[:] = 0.5
-        layer.precision[:] = (0.3 + 0.5 * np.eye(3))[..., None]
-        layer.total[:] = layer.precision[..., :1] * np.bincount(layer.block_of_unit)
-    chains.restate(chains.visited)
-    posterior = to_datatree(problem, chains._run("Sampling", chains._moves(0.0, True), 1500, 3)).posterior
+    sampler = Sampler(problem, Options(1, draws=4, chains=2, cores=1), lambda *_: None)
+    sampler._learn(leaps=3 * problem.pooled)
+    chains = sampler.chains
+    assert (len(chains.shards) > 1) == sharded
+    for each in chains.shards:
+        for layer in each.coordinates.layers:
+            layer.pull[:] = 0.5
+            layer.precision[:] = (0.3 + 0.5 * np.eye(3))[..., None]
+            layer.total[:] = layer.precision[..., :1] * np.bincount(layer.block_of_unit)
+    monkeypatch.setattr(sampler, "_learn", lambda leaps: None)
+    sampler.draw(draws := Draws(problem, 2, 1500), 3)
+    posterior = to_datatree(draws).posterior
     wanted = {
         "coefficient_Normal": stats.norm(),
         "coefficient_StudentT": stats.t(4, 0.2, 0.7),
@@ -119,7 +167,7 @@ def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, trials):
     }
     for name in wanted.keys() & set(posterior):
         assert (
-            stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.06
+            stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.045
         ), name
 
 

@@ -17,8 +17,10 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import hierq as hq
+from hierq.models.draws import Draws
+from hierq.models.posterior import to_datatree
 from hierq.results.marginals import interval
-from hierq.sampling import chains
+from hierq.sampling import shard, warm_up
 from hierq.sampling import stopping as sampling
 from hierq.sampling.description import describe
 from hierq.sampling.diagnostics import diagnose
@@ -131,7 +133,7 @@ def test_every_sampler_matches_quadrature(nuts_sampler):
 
 @quiet
 def test_the_seed_alone_decides_and_nothing_is_compiled_or_changed(fit, trials):
-    before, compiled = trials.copy(), dict(chains._functions)
+    before, compiled = trials.copy(), dict(shard._functions)
     first = hq.fit(trials, "gain_loss", cores=1, **QUICK)
     second = hq.fit(trials.sample(frac=1, random_state=0), "gain_loss", cores=2, **QUICK)
     assert first.idata.posterior.sizes["draw"] == 40
@@ -139,7 +141,7 @@ def test_the_seed_alone_decides_and_nothing_is_compiled_or_changed(fit, trials):
     assert not first.idata.posterior.equals(
         hq.fit(trials, "gain_loss", **QUICK | {"random_seed": 2}).idata.posterior
     )
-    assert chains._functions == compiled
+    assert shard._functions == compiled
     pd.testing.assert_frame_equal(trials, before)
 
 
@@ -160,10 +162,52 @@ def test_a_failed_fit_says_so_everywhere(trials):
 def test_sampling_goes_on_within_its_bounds(trials, monkeypatch):
     for name, value in {"FIRST_DRAWS": 10, "MOST_STORED_DRAWS": 20, "MOST_ITERATIONS": 80}.items():
         monkeypatch.setattr(sampling, name, value)
-    monkeypatch.setattr(chains, "_MOST_THIN", 1)
+    monkeypatch.setattr(warm_up, "MOST_THIN", 1)
     result = hq.fit(trials, "gain_loss", tune=40, random_seed=1)
     assert (result.idata.posterior.sizes["draw"], result.idata.posterior.attrs["thin"]) == (20, 4)
     assert not result.diagnostics.converged
+
+
+@quiet
+def test_a_study_in_shards_and_single_precision_gives_the_same_results(trials, fit, monkeypatch, tmp_path):
+    monkeypatch.setattr(shard, "_SHARD_TRIALS", 1)
+    monkeypatch.setattr(shard, "_LEAST_SUBJECTS", 8)
+    monkeypatch.setattr("hierq.models.draws._LARGE_BYTES", 0)
+    hq.fit(trials, "gain_loss", by="group", random_seed=1).save(tmp_path / "fit.nc")
+    large = hq.load(tmp_path / "fit.nc")
+    assert large.idata.posterior["alpha_gain"].dtype == np.float32 and large.diagnostics.converged
+    for name in ("alpha_gain", "temperature", "alpha_gain_group", "alpha_loss_sd", "subject_z"):
+        ours, theirs = (each.idata.posterior[name] for each in (large, fit))
+        assert (abs((ours - theirs).mean(["chain", "draw"])) < 0.2 * theirs.std(["chain", "draw"])).all()
+    for unit in ("subject", "trial"):
+        elpds = [hq.compare({"": each}, "waic", unit=unit)["elpd"].item() for each in (large, fit)]
+        assert elpds[0] == pytest.approx(elpds[1], abs=1)
+
+
+def test_making_room_keeps_draws_and_counts_what_it_drops(fit):
+    store, flat = Draws(fit.problem, 1, 4), np.arange(4.0)[:, None] + np.zeros(12 + 2 * 16 * 3)
+    store.put(0, 0, flat)
+    store.complete(
+        {"diverging": np.array([[True, False, False, False]]), "n_steps": np.array([[1, 2, 3, 4]])}
+    )
+    store.make_room(3, 2)
+    store.put(0, store.filled, flat[:1])
+    store.complete({"diverging": np.array([[False]]), "n_steps": np.array([[9]])})
+    idata = to_datatree(store)
+    assert idata.posterior["alpha_gain"].values[0, :, 5] == pytest.approx(ndtr([1, 3, 0]))
+    assert idata.posterior["alpha_gain_sd"].values[0, :, 0].tolist() == [1, 3, 0]
+    assert idata.sample_stats["n_steps"].values.tolist() == [[3, 7, 9]]
+    assert idata.sample_stats["diverging"].values.tolist() == [[True, False, False]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_part_that_is_absent_is_sampled_to_the_mouth_of_its_funnel(seed):
+    """With 10,000 draws at a target acceptance of 0.95, nutpie put 13% of this posterior there."""
+    trials, _ = hq.studies.Cohort(30).simulate("q", 1)
+    result = hq.fit(trials, "q+trace", random_seed=seed)
+    assert result.diagnostics.converged
+    assert (result.idata.posterior["trace_weight_sd"] > 1).mean() == pytest.approx(0.14, abs=0.05)
 
 
 @quiet
@@ -309,7 +353,7 @@ def test_intervals_are_arvizs(seed, prob):
     ],
 )
 def test_bad_input_is_refused_before_compiling(trials, change, options, message, monkeypatch):
-    monkeypatch.setattr(sampling, "Chains", None)
+    monkeypatch.setattr(sampling, "Sampler", None)
     with pytest.raises(hq.InputError, match=message):
         hq.fit(change(trials), **options)
 
