@@ -37,7 +37,7 @@ def papers(truth, cohort, learner=None, **design):
     return lambda folder: (cohort.simulate(truth, 1)[0], learner or truth, design)
 
 
-def played(task, truth, learner=None, subjects=30, medians=None):
+def played(task, truth, learner=None, subjects=20, medians=None):
     """People who follow `truth` on a task of `learners.py`, to be fitted with `learner`."""
 
     def problem(folder):
@@ -66,9 +66,9 @@ TUNED = {
     "Maia, Iowa": recorded(public_data.steingroever, "orl", where={"study": "Maia"}),
     "two-step": played(two_steps, "two_step"),
     "lapse, absent": case("no_lapses", "gain_loss+lapse"),
-    "lapse, present": papers("q+lapse", Cohort(30, means={"lapse": 0.15})),
+    "lapse, present": papers("q+lapse", Cohort(20, means={"lapse": 0.15})),
     "trace, absent": papers("q", Cohort(30), "q+trace"),
-    "trace and lapse, absent": papers("gain_loss", Cohort(30, 320), "gain_loss+trace+lapse"),
+    "trace and lapse, absent": papers("gain_loss", Cohort(16), "gain_loss+trace+lapse"),
     "go/no-go parts, absent": played(cues, "q", GO),
     "forgetting, present": played(restless, "q+forgetting", medians=MEDIANS | {"temperature": 0.1}),
     "forgone, absent": played(shown, "gain_loss", "gain_loss+forgone"),
@@ -80,7 +80,7 @@ TUNED = {
     "outcome rates, present": played(reversing, "gain_loss+outcome_rates"),
 }
 HELD_OUT = {
-    "300 subjects": papers("r0", Cohort((200, 100)), by="group"),
+    "300 subjects": papers("r0", Cohort((200, 100), 80), by="group"),
     "6 subjects": played(reversing, "gain_loss", subjects=6),
     "two visits, correlated": papers(
         "gain_loss",

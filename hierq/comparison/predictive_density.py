@@ -27,7 +27,8 @@ MOST_INTEGRATION_ERROR = 0.1  # a subject
 # Weights are even if none is this many times their mean.
 _EVEN = 5.0
 # A refit serves one mean, with bounded terms, and not the tails of intervals, so it can be short.
-_REFIT_SHARE, _REFIT_LEAST_DRAWS, _REFIT_TUNE = 1 / 8, 200, 100
+# Its share of the fit's iterations is the first of these, or less, so that all together stay within the second.
+_REFIT_SHARE, _REFITS_SHARE, _REFIT_LEAST_DRAWS, _REFIT_TUNE = 1 / 8, 1 / 4, 200, 100
 _REFIT_R_HAT, _REFIT_ESS = 1.1, 30
 
 
@@ -138,12 +139,12 @@ def _refitted(fit: Fit, result: Elpd, cores: int | None, progressbar: bool) -> E
     if not worst:
         return result
     integrator = Integrator(fit)
-    population = integrator.population
+    population, share = integrator.population, min(_REFIT_SHARE, _REFITS_SHARE / len(worst))
     with progress_bar(progressbar) as progress:
         for done, subject in enumerate(worst):
             progress("Refitting without influential subjects", done, len(worst))
             # Once the verdict is void, a long refit could not restore it.
-            refit, converged = _without(fit, subject, cores, result.converged and high <= MOST_REFITS)
+            refit, converged = _without(fit, subject, share, cores, result.converged and high <= MOST_REFITS)
             result = replace(result, refits_converged=result.refits_converged and converged)
             integral, other = integrator(subject), Population(refit)
             seen = integral.bounds(population.draws(FIRST_DRAWS), _GAP)[0]
@@ -156,13 +157,13 @@ def _refitted(fit: Fit, result: Elpd, cores: int | None, progressbar: bool) -> E
     return result
 
 
-def _without(fit: Fit, subject: int, cores: int | None, persist: bool) -> tuple[Fit, bool]:
+def _without(fit: Fit, subject: int, share: float, cores: int | None, persist: bool) -> tuple[Fit, bool]:
     """A short refit without the subject or, if that falls short and we `persist`, one run to convergence."""
     posterior, problem = fit.idata["posterior"], fit.problem.without_subject(subject)
     seed = int(np.random.default_rng([fit.options.random_seed, subject]).integers(2**31))
     iterations = posterior.sizes["chain"] * posterior.sizes["draw"] * posterior.attrs.get("thin", 1)
     short: dict[str, Any] = {"chains": 2, "tune": _REFIT_TUNE}
-    short["draws"] = max(_REFIT_LEAST_DRAWS, int(_REFIT_SHARE * iterations / 2))
+    short["draws"] = max(_REFIT_LEAST_DRAWS, int(share * iterations / 2))
     for settings in [short, {"chains": 4, "draws": None}][: 1 + persist]:
         refit = solve(problem, replace(fit.options, random_seed=seed, cores=cores, **settings))
         found = refit.diagnostics
