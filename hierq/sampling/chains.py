@@ -24,7 +24,7 @@ Keep = Callable[[int, int, np.ndarray, Coordinates], None]
 # Path lengths, in whitened sds, and the most steps that they may take.
 _GROUP_PATH, _SUBJECT_PATH = 2.2, 2.4
 _GROUP_STEPS, _SUBJECT_STEPS = 16, 6
-_VISITED_PER_CHAIN, _BATCH = 80, 40
+_VISITED_PER_CHAIN, _BATCH = 64, 40
 
 
 class Chains:
@@ -40,6 +40,8 @@ class Chains:
             Shard(view, view.starts(self.count, copy.deepcopy(start)), self.rng.spawn(1)[0]) for view in views
         ]
         self.coordinates, self.group_root = views[0], geometry.guessed_group_root(views[0])
+        # The allocator keeps memory for each thread that has learned, so the same ones do it every time.
+        self.pool = ThreadPoolExecutor(self.cores)
         self.leaps = Leaps(0, np.zeros((0, 0), int), np.zeros((0, 0)), np.zeros((0, 0)))
 
     @property
@@ -64,10 +66,7 @@ class Chains:
                 f"The likelihood of subject {who}, or its gradient, is not finite at any values that were tried. "
                 "Look for a log, root or division of 0 in the step, or narrow the parameters' bounds."
             )
-        with ThreadPoolExecutor(self.cores) as pool:
-            positions, gradients = np.stack(
-                list(pool.map(lambda shard: shard.learn(rows), self.shards)), axis=1
-            )
+        positions, gradients = np.stack(list(self.pool.map(lambda s: s.learn(rows), self.shards)), axis=1)
         if group_moved and not self.coordinates.apart:
             self.group_root = geometry.group_root(positions[0], gradients.sum(axis=0))
 
@@ -94,18 +93,25 @@ class Chains:
         self, stage: str, sweeps: list[moves.Moves], n: int, keep: Keep, prior_power: float = 1.0
     ) -> dict[str, np.ndarray]:
         """Pass `n` draws of each chain and shard to `keep`, a batch at a time, and return their statistics."""
-        chains, shards, kept = self.count, self.shards, min(n, _VISITED_PER_CHAIN)
+        chains, shards, kept = self.count, self.shards, min(max(1, 4 * n // 5), _VISITED_PER_CHAIN)
         records = np.zeros((len(shards), chains, n), moves.RECORD)
         control = np.zeros((len(shards), chains, 2), dtype=np.int64)
         steps = [np.tile(shard.steps, (chains, 1)) for shard in shards]
-        for shard in shards:
-            shard.visited = np.empty((chains, kept, shard.points.shape[1]), np.float32)
+        # One allocation, which goes back to the system when it is replaced.
+        ends = chains * kept * np.cumsum([shard.points.shape[1] for shard in shards])
+        for shard, room in zip(shards, np.split(np.empty(ends[-1], np.float32), ends[:-1]), strict=True):
+            shard.visited = room.reshape(chains * kept, -1)
 
         def arguments(c: int, member: Member, first: int) -> tuple:
             shard, at = shards[s := member.shard], (member.shard, c)
             flat = np.zeros((min(_BATCH, n - first), len(shard.coordinates.parts(shard.points[c]).draw)))
             chain = moves.Chain(
-                shard.points[c], steps[s][c], flat, records[at], shard.visited[c], control[at]
+                shard.points[c],
+                steps[s][c],
+                flat,
+                records[at],
+                shard.visited[c * kept : (c + 1) * kept],
+                control[at],
             )
             density = shard.coordinates.density
             density = density._replace(share=density.share * prior_power)
@@ -130,7 +136,6 @@ class Chains:
         )
         for shard, tuned in zip(shards, steps, strict=True):
             shard.steps = np.exp(np.log(tuned).mean(axis=0))
-            shard.visited = shard.visited[:, kept // 5 :].reshape(-1, shard.points.shape[1])
         found = {name: records[name].sum(axis=0) for name in moves.RECORD.names or ()}
         return found | {
             "diverging": found["diverging"] > 0,

@@ -60,8 +60,8 @@ class Moves(NamedTuple):
 class Chain(NamedTuple):
     """A chain's point, step sizes (the group level's, then each subject's) and output.
 
-    `draws` keeps as many entries of a draw as it has room for, and `visited` evenly spaced points.
-    ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
+    `draws` keeps as many entries of a draw as it has room for, and `visited` evenly spaced points
+    from after the first fifth of a run. ``control[0]`` counts iterations; a non-zero ``control[1]`` stops.
     """
 
     point: np.ndarray
@@ -161,28 +161,17 @@ def advance(
     yes, no = first >= 0, first < 0
     evaluate(density, point, yes, yes, yes)
     for row in range(first, first + len(chain.draws)):
-        record, iterations = (
-            chain.records[row],
-            (moves.iterations * row // n_rows, moves.iterations * (row + 1) // n_rows),
-        )
-        count = iterations[1] - iterations[0]
-        for iteration in range(iterations[0], iterations[1]):
+        start, stop = moves.iterations * row // n_rows, moves.iterations * (row + 1) // n_rows
+        record, count = chain.records[row], stop - start
+        for iteration in range(start, stop):
             if chain.control[1]:
                 return
             gain, kinetic = 4 / (iteration + 5) if moves.target_accept else 0.0, 0.0
             for level in range(2):
                 move, tuned = (moves.subjects, chain.steps[1:]) if level else (moves.group, chain.steps[:1])
                 if move.n_steps:
-                    outcome = _hamiltonian_move(
-                        density,
-                        move,
-                        member,
-                        chain.point,
-                        tuned,
-                        moves.target_accept,
-                        gain,
-                        own if level else common,
-                    )
+                    rng, target = own if level else common, moves.target_accept
+                    outcome = _hamiltonian_move(density, move, member, chain.point, tuned, target, gain, rng)
                     record.acceptance_rate += (1 - level) * outcome.acceptance * member.share / count
                     record.subject_acceptance_rate += level * outcome.acceptance * member.share / count
                     record.retries += outcome.diverged * (level or member.shard == 0)
@@ -192,7 +181,8 @@ def advance(
                 turn = (iteration * jumps.number + k) % len(jumps.turns)
                 moved = jump(density, jumps, turn, chain.point, own)
                 record.jump_rate += moved * member.share / (jumps.number * count)
-            rescale(density, point, member, common)
+            if moves.group.n_steps:
+                rescale(density, point, member, common, own)
             volume = evaluate(density, point, yes, no, yes)
             for _ in range(moves.leaps.number):
                 volume = leap(density, moves.leaps, member, chain.point, moves.group.owners, volume, common)
@@ -204,7 +194,7 @@ def advance(
             record.energy = kinetic - record.lp
             chain.control[0] += 1
         copy(chain.draws[row - first], point.draw)
-        copy(chain.visited[row * len(chain.visited) // n_rows], chain.point)
+        copy(chain.visited[max(0, 5 * row - n_rows) * len(chain.visited) // (4 * n_rows)], chain.point)
 
 
 def restate(density: Density, points: np.ndarray, rescore: bool) -> None:

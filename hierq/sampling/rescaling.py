@@ -16,22 +16,22 @@ from hierq.sampling.stacks import jit
 
 
 @jit
-def rescale(density: Density, point: Point, member: Member, rng: Any) -> None:
-    """Change the point's `plain` part. Effects that are correlated, or not pooled, are left alone."""
+def rescale(density: Density, point: Point, member: Member, common: Any, own: Any) -> None:
+    """Change the point's `plain` part. Correlated effects are left alone."""
     n_scalars, plain = len(density.priors), point.plain
     sums, layers = np.zeros(2 * n_scalars), (density.subjects, density.units)
-    skipped = int(density.eta > 0 or len(density.apart) > 0)
+    skipped = int(density.eta > 0)
     for k in range(skipped, 2):
         for at, i in enumerate(layers[k].sds.ravel()):
             sums[i] += plain[layers[k].first + at] ** 2
-            sums[n_scalars + i] += 1
+            sums[n_scalars + i] += own.standard_normal() ** 2  # a gamma variate takes a second to compile
     sums, factors = pooled(member, sums), np.ones(n_scalars)
     for i in range(n_scalars):
         if sums[i]:
             # Exact under a prior that is flat in the log, so the true prior decides.
-            sd, factor = point.draw[i], math.sqrt(2 * rng.standard_gamma(sums[n_scalars + i] / 2) / sums[i])
+            sd, factor = point.draw[i], math.sqrt(sums[n_scalars + i] / sums[i])
             log_odds = log_prior(density.priors[i], sd / factor)[0] - log_prior(density.priors[i], sd)[0]
-            if math.log(rng.random() * factor) < log_odds:
+            if math.log(common.random() * factor) < log_odds:
                 plain[i], factors[i] = sd_coordinate(sd / factor, density.knees[i]), factor
     for k in range(skipped, 2):
         for at, i in enumerate(layers[k].sds.ravel()):

@@ -63,10 +63,10 @@ class Shard:
         size = len(coordinates.density.subjects.sds)
         self.places = np.concatenate([np.zeros((0, size), int), *map(coordinates.places, coordinates.layers)])
         # Until the chains have moved, take z to be as its prior says.
-        self.visited = np.repeat(self.points, 24, axis=0)
-        z = coordinates.parts(self.visited).plain[:, coordinates.n_group :]
+        self.visited, guesses = self.points, np.repeat(self.points, 24, axis=0)
+        z = coordinates.parts(guesses).plain[:, coordinates.n_group :]
         z[:] = rng.normal(size=z.shape)
-        self._fit_moves(self.restate(self.visited), np.tile(np.eye(size), (len(self.places), 1, 1)))
+        self._fit_moves(self.restate(guesses), np.tile(np.eye(size), (len(self.places), 1, 1)))
 
     def restate(self, points: np.ndarray, rescore: bool = False) -> np.ndarray:
         """Rows of points completed from their `plain` parts, in the present coordinates."""
