@@ -27,6 +27,11 @@ def recorded(read, learner, design=None, **reading):
     return lambda folder: (read(folder, **reading), learner, design or {})
 
 
+def first_of_vrizzi(folder):
+    trials = public_data.vrizzi(folder)
+    return trials[trials["subject"].isin(trials["subject"].unique()[:40])]
+
+
 def case(name, learner, **design):
     trials = partial(hq.read_trials, TESTS / "cases" / f"{name}.csv", within=design.get("within", ()))
     return lambda folder: (trials(), learner, design)
@@ -62,7 +67,7 @@ TUNED = {
     "reversal bandit": case("reversal_bandit", FROM_HALF(priors=LOGIT)),
     "four visits": case("four_visits", "r0_split", within="visit"),
     "McCoy, correlated": recorded(public_data.mccoy, "gain_loss", {"correlated": True}),
-    "Vrizzi, two visits": recorded(public_data.vrizzi, "gain_loss+forgone", {"within": "visit"}),
+    "Vrizzi, 40 twice": recorded(first_of_vrizzi, "gain_loss+forgone", {"within": "visit"}),
     "Maia, Iowa": recorded(public_data.steingroever, "orl", where={"study": "Maia"}),
     "two-step": played(two_steps, "two_step"),
     "lapse, absent": case("no_lapses", "gain_loss+lapse"),

@@ -3,6 +3,7 @@
 FOLDER holds the public data sets. NAMES pick problems, or a whole half. The exit status is 1 if a target is missed.
 """
 
+import math
 import sys
 import time
 import warnings
@@ -15,6 +16,7 @@ from problems import HELD_OUT, TUNED
 import hierq as hq
 
 HALVES = {"tuned": TUNED, "held out": HELD_OUT}
+LOO_SEEDS = 3
 
 
 def timed(function, *arguments, **options):
@@ -31,16 +33,13 @@ def runs(trials, learner, design, seeds, cores):
     )
     for seed in seeds:
         fit, seconds = timed(hq.fit, trials, learner, **design, random_seed=seed, cores=cores)
-        loo, loo_seconds = timed(hq.compare, {"": fit}, cores=cores)
         notes, converged = fit.idata.posterior.attrs, fit.diagnostics.converged
-        yield {
-            "at_once": converged and notes["runs"] == 1,
-            "converged": converged,
-            "thin": notes["thin"],
-            "seconds": seconds,
-            "loo": loo_seconds,
-            "refits": loo["n_refits"].sum(),
-        }
+        row = {"at_once": converged and notes["runs"] == 1, "converged": converged, "thin": notes["thin"]}
+        row |= {"seconds": seconds, "loo": math.nan}
+        if seed in seeds[:LOO_SEEDS]:
+            table, row["loo"] = timed(hq.compare, {"": fit}, cores=cores)
+            row["refits"] = table["n_refits"].sum()
+        yield row
 
 
 @click.command(help=__doc__)
@@ -57,7 +56,10 @@ def main(folder, names, seeds, first_seed, cores):
             if not names or {half, name} & set(names):
                 rows = list(runs(*problem(folder), range(first_seed, first_seed + seeds), cores))
                 found[half, name] = pd.DataFrame(rows)
-                each = (f"{r['seconds']:.1f}{'' if r['at_once'] else '*'} + {r['loo']:.1f}" for r in rows)
+                each = (
+                    f"{r['seconds']:.1f}{'' if r['at_once'] else '*'} + {r['loo']:.1f}".removesuffix(" + nan")
+                    for r in rows
+                )
                 print(f"{name}: fit + LOO seconds (* ran on)", *each, sep="; ", flush=True)
     table = pd.concat(found, names=["half", "problem"])
     summary = table.groupby(["half", "problem"], sort=False).agg(

@@ -1,6 +1,7 @@
 """The store that every sampler fills, and from which the posterior is labelled without a copy."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hierq.models.problem import Problem
 # Past this size, subjects' draws are kept in single precision, whose 7 digits are far finer than their error.
 _LARGE_BYTES = 1e9
 # A statistic of a dropped draw that counts toward the next kept one.
-_CARRIED = {"diverging": np.any, "n_steps": np.sum, "retries": np.sum}
+_CARRIED: dict[str, Callable[..., np.ndarray]] = {"diverging": np.any, "n_steps": np.sum, "retries": np.sum}
 
 
 def thinned(statistics: dict[str, np.ndarray], every: int) -> dict[str, np.ndarray]:

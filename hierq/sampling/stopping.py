@@ -43,6 +43,7 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
         thin, restarts, discarded_steps = sampler.thin, 0, 0
         sampler.draw(draws := Draws(problem, options.chains, options.draws or FIRST_DRAWS), thin)
         most_stored = min(MOST_STORED_DRAWS, max(_STORED_BYTES / draw_bytes, FIRST_DRAWS))
+        # However large the study, it may run for as long as the slowest first run does, or 4.5 times its own.
         first_steps = draws.statistics["n_steps"].sum()
         most_steps = max(MOST_WORK / len(problem.lanes.observed), first_steps * min(4.5, MOST_THIN / thin))
         for runs in itertools.count(1):
@@ -50,10 +51,8 @@ def sample(problem: Problem, options: Options, progress: Progress) -> tuple[xr.D
             idata = to_datatree(draws)
             idata.posterior.attrs |= {"thin": thin, "restarts": restarts, "runs": runs} | sampler.notes
             diagnostics = diagnose(idata, list(problem.learner.parameters))
-            steps, growth = (
-                draws.statistics["n_steps"].sum(),
-                min(max(diagnostics.shortfall, _LEAST_GROWTH), 2),
-            )
+            steps = draws.statistics["n_steps"].sum()
+            growth = min(2, max(diagnostics.shortfall, _LEAST_GROWTH))
             if options.draws or diagnostics.converged or discarded_steps + growth * steps > most_steps:
                 break
             room = growth * len(draws) * thin <= MOST_ITERATIONS

@@ -92,10 +92,10 @@ class Sampler:
             self.thin = round(float(np.clip(time / _AUTOCORRELATION, 1, MOST_THIN)), 1)
             if n >= min(_SHORTEST_PILOT * time, first * MOST_THIN):
                 return
-            leaps = int(np.clip(round(time / _TIME_PER_LEAP), *_LEAPS)) * (
-                time > _SLOW and self.chains.problem.pooled
-            )
-            self._learn(leaps := leaps or self.chains.leaps.number)
+            leaps = self.chains.leaps.number
+            if time > _SLOW and self.chains.problem.pooled:
+                leaps = int(np.clip(round(time / _TIME_PER_LEAP), *_LEAPS))
+            self._learn(leaps)
             if leaps and not len(self.explored):
                 self._explore()
             n = round(min(_NEXT_PILOT * time, 5 * n, first * MOST_THIN))
