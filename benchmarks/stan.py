@@ -160,13 +160,17 @@ def run_stan(model, case, seed):
 
 def agreement(ours, theirs):
     sd = theirs.std(axis=(0, 1))
-    shift, ratio = np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) / sd, ours.std(axis=(0, 1)) / sd
+    shift = np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) / sd
+    # Not sds, which a few draws decide where a subject's temperature has a long tail.
+    ratio = np.divide(
+        *(np.ptp(np.quantile(draws, [0.05, 0.95], axis=(0, 1)), axis=0) for draws in (ours, theirs))
+    )
     error = np.sqrt(
         sum(1 / array_stats.ess(draws[..., shift.argmax()], method="mean") for draws in (ours, theirs))
     )
     return (
         f"  {len(sd)} values: means within {shift.max():.3f} sd of Stan's (Monte Carlo error there {error:.3f}); "
-        f"sds {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
+        f"90% intervals {ratio.min():.2f} to {ratio.max():.2f} of Stan's"
     )
 
 

@@ -16,7 +16,7 @@ from hierq.sampling.coordinates import Coordinates
 
 # A shard of this many trials stays in a core's cache, and its work outweighs the cost of waiting for the others.
 _SHARD_TRIALS, _LEAST_SUBJECTS, _MOST_SHARDS = 64_000, 32, 64
-_JUMPS = 4
+_JUMPS = 3
 _OVERFLOWING = 1e30
 
 _functions: dict[str, Any] = {}

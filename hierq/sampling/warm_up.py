@@ -18,9 +18,9 @@ _SEARCHES, _SEARCH_LENGTH = 0.05, 12
 # Thinning aims at this autocorrelation time for the slowest group-level value, since R-hat needs an ESS over 1,000.
 _AUTOCORRELATION, MOST_THIN = 3.0, 18
 # In such times: a pilot run that is too short to measure it, and the next one.
-_SHORTEST_PILOT, _NEXT_PILOT = 32, 45
-# Chains slower than this make leaps: one for so much of that time, within these limits.
-_SLOW, _TIME_PER_LEAP, _LEAPS = 5.0, 4, (2, 8)
+_SHORTEST_PILOT, _NEXT_PILOT = 25, 36
+# Chains that are slower than this, or have fallen short, make leaps: one for so much of that time, within these limits.
+_SLOW, _TIME_PER_LEAP, _LEAPS = 9.0, 4, (2, 8)
 _EXPLORING, _WEAKER_PRIOR = 0.5, 0.4
 
 
@@ -29,6 +29,7 @@ class Sampler:
 
     def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
         self.options, self.target_accept, self.thin = options, options.target_accept or 0.8, 1.0
+        self.drawn = False
         self.chains = chains = Chains(problem, options, progress)
         self.times, self.explored = np.ones(len(chains.coordinates.density.priors)), chains.group_levels[:0]
         for window, share in enumerate(_WINDOWS):
@@ -45,7 +46,8 @@ class Sampler:
 
     def draw(self, draws: Draws, thin: float) -> None:
         """Fill the rest of `draws`, with moves fitted to where the chains have just been."""
-        self._learn(self.chains.leaps.number)
+        self._learn(self.drawn)
+        self.drawn = True
         self._tune(self._length(_SHORT_RUN))
         n = len(draws) - draws.filled
 
@@ -71,8 +73,18 @@ class Sampler:
         self.chains.run("Tuning", self.chains.sweeps(n, self.target_accept, with_group), n, keep, prior_power)
         return values
 
-    def _learn(self, leaps: int) -> None:
-        self.chains.learn()
+    def _learn(self, slow: bool = False) -> None:
+        """Fit the moves to the last run. Chains that are `slow` take up leaps for good."""
+        chains, leaps = self.chains, self.chains.leaps.number
+        chains.learn()
+        if slow and chains.problem.pooled:
+            leaps = int(np.clip(round(self.times.max() / _TIME_PER_LEAP), *_LEAPS))
+        if leaps and not len(self.explored):
+            # A funnel's mouth is rare only because of the prior, so a run under a weaker one finds it.
+            self._aim(leaps)
+            with chains.detour():
+                self._tune(self._length(_EXPLORING), prior_power=_WEAKER_PRIOR)
+                self.explored = chains.group_levels[::2]
         if leaps:
             self._aim(leaps)
 
@@ -92,12 +104,7 @@ class Sampler:
             self.thin = round(float(np.clip(time / _AUTOCORRELATION, 1, MOST_THIN)), 1)
             if n >= min(_SHORTEST_PILOT * time, first * MOST_THIN):
                 return
-            leaps = self.chains.leaps.number
-            if time > _SLOW and self.chains.problem.pooled:
-                leaps = int(np.clip(round(time / _TIME_PER_LEAP), *_LEAPS))
-            self._learn(leaps)
-            if leaps and not len(self.explored):
-                self._explore()
+            self._learn(time > _SLOW)
             n = round(min(_NEXT_PILOT * time, 5 * n, first * MOST_THIN))
 
     def _search(self) -> None:
@@ -119,10 +126,3 @@ class Sampler:
                 chains.run("Searching", climbs, 1, lambda *_: None)
                 for shard in chains.shards:
                     shard.found = np.vstack([shard.found, shard.visited], dtype=np.float32)
-
-    def _explore(self) -> None:
-        """Find a funnel's mouth, which only the prior makes rare, for leaps to aim at: by a run under a weaker one."""
-        with self.chains.detour():
-            self._tune(self._length(_EXPLORING), prior_power=_WEAKER_PRIOR)
-            self.explored = self.chains.group_levels[::2]
-        self._aim(self.chains.leaps.number)

@@ -145,15 +145,15 @@ def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, sharded, trial
         request.getfixturevalue("three_shards")
     problem = posed(kind, trials[trials["trial"].isin([1, 21])].assign(stimulus=lambda t: t["trial"]))
     sampler = Sampler(problem, Options(1, draws=4, chains=2, cores=1), lambda *_: None)
-    sampler._learn(leaps=3 * problem.pooled)
+    sampler._learn(slow=True)
     chains = sampler.chains
-    assert (len(chains.shards) > 1) == sharded
+    assert bool(chains.leaps.number) == problem.pooled and (len(chains.shards) > 1) == sharded
     for each in chains.shards:
         for layer in each.coordinates.layers:
             layer.pull[:] = 0.5
             layer.precision[:] = (0.3 + 0.5 * np.eye(3))[..., None]
             layer.total[:] = layer.precision[..., :1] * np.bincount(layer.block_of_unit)
-    monkeypatch.setattr(sampler, "_learn", lambda leaps: None)
+    monkeypatch.setattr(sampler, "_learn", lambda slow: None)
     sampler.draw(draws := Draws(problem, 2, 1500), 3)
     posterior = to_datatree(draws).posterior
     wanted = {
