@@ -100,7 +100,7 @@ class Sampler:
             if self.options.draws or self.chains.coordinates.apart:
                 return
             self.times = autocorrelation_times(values)
-            time = self.times.max()
+            time = float(self.times.max())
             self.thin = round(float(np.clip(time / _AUTOCORRELATION, 1, MOST_THIN)), 1)
             if n >= min(_SHORTEST_PILOT * time, first * MOST_THIN):
                 return

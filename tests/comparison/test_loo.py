@@ -56,7 +56,7 @@ def test_both_estimates_are_unbiased(thirds, stage_variance, monkeypatch):
     integral = Integrator(thirds)(6)
     assert len(integral.stops) == (2 if stage_variance > 1 else 4)
     truth = np.array([from_the_prior(thirds, 6, draw, 5000, rng) for draw in draws])
-    anchored, free = integral.bounds(np.tile(draws, 20), 9.0).reshape(2, 20, -1) - truth
+    anchored, free = integral.bounds(np.tile(draws, 60), 9.0).reshape(2, 60, -1) - truth
     assert log_mean_exp(free.T).std() < 0.15 and abs(log_mean_exp(free.ravel())) < 0.03
     assert abs(log_mean_exp(-anchored.ravel())) < 0.06 and anchored.mean() > free.mean()
 
