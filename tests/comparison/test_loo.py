@@ -172,7 +172,9 @@ def test_four_visits_favour_the_learner_that_made_them(cases):
         assert table["elpd"].to_dict() == pytest.approx(
             {"r0_split": -1718.1, "gain_loss": -1744.4}, abs=1.2 + (criterion == "waic")
         )
-        assert table["clear_winner"].tolist() == [True, False] and table["p_eff"].max() < 30
+        # The exact lead is 2.1 standard errors, so whether it counts as clear depends on the draws.
+        assert table["elpd_diff"]["gain_loss"] < -1.9 * table["dse"]["gain_loss"]
+        assert not table["doubt"].any() and table["p_eff"].max() < 30
 
 
 @pytest.mark.realdata
