@@ -14,7 +14,7 @@ from hierq.likelihood.lanes import Lanes
 from hierq.sampling import acceptance, density, geometry, jumps, moves, priors, rescaling, stacks
 from hierq.sampling.coordinates import Coordinates
 
-# A shard of this many trials stays in a core's cache, and its work outweighs the cost of waiting for the others.
+# A shard of this many trials stays in the processor's cache, and its work outweighs the wait for the others.
 _SHARD_TRIALS, _LEAST_SUBJECTS, _MOST_SHARDS = 64_000, 32, 64
 _JUMPS = 3
 _OVERFLOWING = 1e30

@@ -293,6 +293,10 @@ def test_paths_that_diverged_and_were_tried_again_are_reported(fit):
     assert "diverged (155)" in describe(fit.options, idata)
 
 
+def test_the_methods_name_the_move_of_the_sds(fit):
+    assert "sds of uncorrelated effects were then redrawn" in describe(fit.options, fit.idata)
+
+
 @quiet
 def test_priors_links_and_bounds_can_be_changed(trials):
     priors = {
