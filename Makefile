@@ -1,6 +1,5 @@
-# Each target sets up .venv by itself. To choose the interpreter: make PYTHON=/path/to/python3.12 test
-PYTHON ?= $(shell for p in python3 python3.13 python3.12; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
+# Each target sets up .venv by itself. To choose the interpreter: make PYTHON=/path/to/python3.14 test
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow lint notebooks
@@ -25,7 +24,7 @@ notebooks: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" python notebooks/refresh.py
 
 .venv/ready: pyproject.toml constraints.txt
-	@test -n "$(PYTHON)" || { echo "hierq needs Python 3.12 or later: make PYTHON=/path/to/python"; exit 1; }
+	@$(PYTHON) -V || { echo "hierq needs Python 3.14: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

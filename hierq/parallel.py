@@ -1,6 +1,5 @@
 """Work on subjects side by side. The kernels and NumPy release the interpreter lock, so threads suffice."""
 
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,9 +19,6 @@ def each[T](
     work: Callable[[int], T], count: int, cores: int | None, stage: str, progressbar: bool
 ) -> list[T]:
     """`work` of 0 to `count` - 1, in order. Ctrl-C drops what has not started."""
-    if sys.version_info < (3, 12, 3):
-        # ArviZ leaves JAX to load when first touched, as SciPy does, and two threads could not yet do that at once.
-        getattr(sys.modules.get("jax"), "Array", None)
     results, pool = [], ThreadPoolExecutor(thread_count(cores))
     with progress_bar(progressbar) as progress, threadpool_limits(1, "blas"):
         try:

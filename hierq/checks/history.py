@@ -52,7 +52,7 @@ class Setting:
     found: dict[str, Column] = field(default_factory=dict)
 
     @cached_property
-    def recorded(self) -> "Runs":
+    def recorded(self) -> Runs:
         """The data, as one run."""
         offers = self.task.offers
         rt = numbers(offers.table, "rt") / (1000 if time_unit(offers.table) == "ms" else 1)
@@ -193,7 +193,7 @@ class Runs:
     found: dict[str, Column] = field(default_factory=dict)
 
     @property
-    def past(self) -> "Runs":
+    def past(self) -> Runs:
         """The runs in which earlier trials are looked up."""
         return self.setting.recorded if self.one_step else self
 

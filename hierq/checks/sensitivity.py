@@ -62,7 +62,7 @@ def prior_sensitivity(
         log_likelihood += evaluate.of_subject(subject, own.reshape(len(own), -1).T)
 
     def weights(component: np.ndarray, power: float) -> np.ndarray:
-        found = np.exp(array_stats.power_scale_lw(component.ravel(), alpha=power))
+        found = np.exp(array_stats.power_scale_lw(component.ravel(), alpha=power, prob=0.05)[0])
         return (found / found.sum()).reshape(log_prior.shape)
 
     def sensitivity(draws: np.ndarray, component: np.ndarray) -> float:

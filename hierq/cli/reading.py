@@ -171,7 +171,7 @@ def optional_trials_argument(command: Command) -> Command:
 
 @click.command()
 @trials_argument
-def check(trials: "pd.DataFrame", within: tuple[str, ...]) -> None:
+def check(trials: pd.DataFrame, within: tuple[str, ...]) -> None:
     """Show what was understood of the data, and who looks careless.
 
     FILE is a file, a folder or a glob.

@@ -63,7 +63,7 @@ class Integrator:
         # A rate within rounding of its bound has no finite link value.
         return np.nan_to_num(np.stack(x, -1), posinf=8.3, neginf=-8.3)
 
-    def __call__(self, subject: int) -> "Integral":
+    def __call__(self, subject: int) -> Integral:
         """The integral of one subject."""
         units = np.flatnonzero(self.fit.lanes.subject_of_unit == subject)
         rng = np.random.default_rng([self.fit.options.random_seed, subject])
@@ -73,7 +73,7 @@ class Integrator:
         # Units that share their learned values share one quadratic.
         blocks = 1 if self.fit.lanes.carried else len(units)
         x, gradient = (a.reshape(len(a), blocks, -1).swapaxes(0, 1) for a in (x, gradient))
-        curvature = linalg.block_diag(*map(_curvature, x, gradient))
+        curvature = linalg.block_diag(*map(_curvature, x, gradient, strict=True))
         quadratic = Quadratic(x.mean(axis=1).ravel(), gradient.mean(axis=1).ravel(), curvature)
         return _Sampled(self, subject, units, rng, quadratic)
 

@@ -48,7 +48,7 @@ class Trace:
 
     @classmethod
     @pytensor.config.change_flags(floatX="float64")
-    def of(cls, learner: "Learner", n_options: int) -> "Trace":
+    def of(cls, learner: Learner, n_options: int) -> Trace:
         """Call the learner's start and step on symbols."""
         symbols = {
             f"p:{name}": pt.dscalar(name) for name in (*learner.parameters, *learner.fixed, *learner.tied)
@@ -116,7 +116,7 @@ class StepGraph:
     nodes: dict[tuple[str, str], Node]
 
     @classmethod
-    def of(cls, learner: "Learner", n_options: int) -> "StepGraph":
+    def of(cls, learner: Learner, n_options: int) -> StepGraph:
         """Trace the learner, and check that it predicts each response before seeing it."""
         trace = Trace.of(learner, n_options)
         shifted: dict[str, Node] = {}

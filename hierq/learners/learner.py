@@ -96,7 +96,7 @@ class Learner(Result):
         rows = {name: [getattr(p, role) for role in roles] for name, p in self.parameters.items()}
         return pd.DataFrame.from_dict(rows, orient="index", columns=roles).rename_axis("parameter")
 
-    def fix(self, values: Mapping[str, float] | None) -> "Learner":
+    def fix(self, values: Mapping[str, float] | None) -> Learner:
         """A copy with some parameters held at the given natural-scale values."""
         if not values:
             return self
@@ -110,7 +110,7 @@ class Learner(Result):
             self, parameters=free, fixed={**self.fixed, **{n: float(v) for n, v in values.items()}}
         )
 
-    def tie(self, names: Mapping[str, str] | None) -> "Learner":
+    def tie(self, names: Mapping[str, str] | None) -> Learner:
         """A copy in which each parameter named as a key takes the value of the one that it maps to."""
         if not names:
             return self
@@ -131,13 +131,13 @@ class Learner(Result):
             self, parameters=free, tied={n: names.get(o, o) for n, o in {**self.tied, **names}.items()}
         )
 
-    def varying(self, parameter: str, column: str, name: str, prior: Parameter) -> "Learner":
+    def varying(self, parameter: str, column: str, name: str, prior: Parameter) -> Learner:
         """A copy in which `parameter` is link(x + slope * `column`) on each trial, with a new slope called `name`."""
         require_known(parameter, self.parameters, f"free parameter of {self.name!r}:")
         slopes = {**self.slopes, name: (parameter, column)}
         return replace(self, parameters={**self.parameters, name: prior}, slopes=slopes)
 
-    def with_priors(self, priors: Mapping[str, Mapping[str, Any]] | None) -> "Learner":
+    def with_priors(self, priors: Mapping[str, Mapping[str, Any]] | None) -> Learner:
         """A copy with other priors, links or bounds.
 
         Parameters

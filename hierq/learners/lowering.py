@@ -54,7 +54,7 @@ class Call:
         return [adjoint * slope(*arguments) for slope in self._slopes]
 
     @cached_property
-    def _slopes(self) -> list["Call"]:
+    def _slopes(self) -> list[Call]:
         slopes = pytensor.grad(self.output, self.inputs, disconnected_inputs="ignore")
         return [Call(self.inputs, slope) for slope in slopes]
 

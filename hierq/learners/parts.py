@@ -34,7 +34,7 @@ class Wrapped:
     """A start and a step with one more part around them."""
 
     part: Part
-    inner: "Wrapped | General"
+    inner: Wrapped | General
 
     @property
     def core(self) -> General:

@@ -33,7 +33,7 @@ class Prior:
     values: tuple[float, ...]
 
     @classmethod
-    def parse(cls, text: "str | Prior", *, positive: bool) -> "Prior":
+    def parse(cls, text: str | Prior, *, positive: bool) -> Prior:
         """Read a prior for a standard deviation (`positive`) or for a mean."""
         match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", str(text))
         if not match:
@@ -51,7 +51,7 @@ class Prior:
         given = {key.strip() or name: text for (key, _, text), name in zip(words, names, strict=False)}
         try:
             values = tuple(float(given[name]) for name in names) if len(words) == len(names) else ()
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             values = ()
         location = "alpha" if family == "Cauchy" else "mu"
         if len(values) != len(names) or not all(

@@ -24,7 +24,7 @@ class Node:
 
     __slots__ = ("__weakref__", "arguments", "operation", "value")
     operation: str
-    arguments: tuple["Node", ...]
+    arguments: tuple[Node, ...]
     value: Any
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)

@@ -39,7 +39,7 @@ class State:
     across_stimuli: bool = False
     in_test: bool = False
 
-    def first(self, trial: "Trial") -> Any:
+    def first(self, trial: Trial) -> Any:
         """The starting value, as an array of the state's shape."""
         value = as_floats(self.value(trial) if callable(self.value) else self.value)
         return pt.alloc(value, trial.n_options) if self.per_option else value
@@ -68,7 +68,7 @@ class Trial:
         """A field by its name in a program, as the parts around this step have changed it."""
         return getattr(self, field) if field in (*self._changed, "target") else self._field(field)
 
-    def _replace(self, **changed: Any) -> "Trial":
+    def _replace(self, **changed: Any) -> Trial:
         return Trial(self.n_options, self._symbols, **(self._changed | changed))
 
     @property

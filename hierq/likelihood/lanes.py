@@ -138,7 +138,7 @@ class Lanes:
         hashes = pd.util.hash_pandas_object(described.round(9), index=False).to_numpy()
         return hashlib.sha256(hashes[np.argsort(rank)].tobytes()).hexdigest()
 
-    def apart(self) -> "Lanes":
+    def apart(self) -> Lanes:
         """Lanes that each unit owns alone. Where values carry over, it gets its own unscored copy of their history."""
         if not self.carried:
             return self
@@ -163,7 +163,7 @@ class Lanes:
             **taken,
         )
 
-    def of_units(self, units: slice) -> "Lanes":
+    def of_units(self, units: slice) -> Lanes:
         """The lanes of a range of units, which must hold all the units of its subjects."""
         owners = self.owner_of_unit[units]
         at = slice(*np.searchsorted(self.owner, [owners[0], owners[-1] + 1]))

@@ -69,7 +69,7 @@ class Game:
         rates: Rates = None,
         rng: np.random.Generator | None = None,
         **reading: Any,
-    ) -> "Game":
+    ) -> Game:
         """The game of a schedule, or of a trials table, in which missed and forced trials stay as they were."""
         if is_schedule := isinstance(task, pd.DataFrame) and "choice" not in task:
             rng = rng or np.random.default_rng(0)
@@ -86,7 +86,7 @@ class Game:
         lanes = encode(_with_times(table, learner), learner, within=within, carry_over=carry_over)
         return cls(learner, lanes, *task_of(lanes, rates), is_schedule)
 
-    def resampled(self, table: pd.DataFrame, rows: np.ndarray) -> "Game":
+    def resampled(self, table: pd.DataFrame, rows: np.ndarray) -> Game:
         """The game of a `table` made of these `rows` of this one's, with all that the whole told of the task."""
         lanes = encode(_with_times(as_trials(table), self.learner), self.learner)
         at = self.at[np.argsort(self.lanes.rows)][rows[lanes.rows]]

@@ -38,7 +38,7 @@ class Design:
         formulas: Mapping[str, Formula],
         covariates: Collection[str] = (),
         trial: TrialTerms | None = None,
-    ) -> "Design":
+    ) -> Design:
         """Collect the design's columns, one row per unit, and check that the data identify each term."""
         by, trial = list(by), trial or TrialTerms()
         means = {name: values for column in trial.means.values() for name, values in column.items()}

@@ -25,7 +25,7 @@ class Coding:
     labels: Sequence[Any] = ()
 
     @classmethod
-    def of(cls, values: pd.Series, is_factor: bool) -> "Coding":
+    def of(cls, values: pd.Series, is_factor: bool) -> Coding:
         """Centred contrasts, or a centred covariate."""
         return cls(labels=levels(values)) if is_factor else cls(values.mean(), 2 * values.std())
 
@@ -68,7 +68,7 @@ class Formula:
     codings: Mapping[str, Coding] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str, basis: Any = None) -> "Formula":
+    def parse(cls, text: str, basis: Any = None) -> Formula:
         """Read a right-hand side such as ``"group * medication + age"``."""
         import formulaic
 
@@ -112,7 +112,7 @@ class Formula:
                 found.setdefault(frozenset(lower), lower)
         return sorted(filter(None, found.values()), key=lambda term: (term[0] in self.spare, len(term)))
 
-    def bind(self, frame: pd.DataFrame, factors: Collection[str]) -> "Formula":
+    def bind(self, frame: pd.DataFrame, factors: Collection[str]) -> Formula:
         """Fix the coding to one row per unit, and refuse a term that these rows cannot identify."""
         for column in self.columns:
             if frame[column].nunique() < 2:

@@ -34,7 +34,7 @@ class Plan:
     @classmethod
     def read(
         cls, table: pd.DataFrame, learner: Learner, by: Sequence[str], formula: Any, saved: bool = False
-    ) -> "Plan":
+    ) -> Plan:
         """Read the arguments against a validated table. Nothing is asked again about a `saved` fit."""
         by = list(dict.fromkeys(find_column(name, table.columns, "by") for name in by))
         written = _read_formulas(formula, list(learner.parameters))

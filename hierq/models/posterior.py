@@ -81,7 +81,7 @@ def total_sd(problem: Problem, scales: np.ndarray, j: int) -> np.ndarray:
     return np.hypot(sd, scales[..., problem.inside[j], None]) if problem.repeated else sd
 
 
-def to_datatree(draws: "Draws") -> xr.DataTree:
+def to_datatree(draws: Draws) -> xr.DataTree:
     """The posterior on the natural scale, the model's own variables, and the sampler's statistics."""
     problem, shape = draws.problem, draws.group.shape[:2]
     parts, coords, lanes = draw_parts(problem), coordinates(problem), problem.lanes

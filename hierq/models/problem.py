@@ -147,7 +147,7 @@ class Problem:
         """Which parameters each unit's trials bear on."""
         return dependence(likelihood(self.learner, self.lanes), self.lanes, self.centre)
 
-    def without_subject(self, subject: int) -> "Problem":
+    def without_subject(self, subject: int) -> Problem:
         """The same model with one subject's choices taken out of the likelihood."""
         kept = self.lanes.subject_of_unit[self.lanes.unit] != subject
         other = copy.copy(self)

@@ -47,7 +47,7 @@ def _cells(table: pd.DataFrame, names: Sequence[str]) -> pd.Categorical:
         kinds = sorted(table["trial_type"].cat.categories, key=lambda kind: _KINDS.index(kind.split(",")[0]))
         table = table.assign(trial_type=table["trial_type"].cat.reorder_categories(kinds))
     cells = table.groupby(list(names), observed=True)
-    words = [", ".join(map(_phrase, names, key)) for key, _ in cells]
+    words = [", ".join(map(_phrase, names, key, strict=True)) for key, _ in cells]
     return pd.Categorical(np.array(words, dtype=object)[cells.ngroup()], list(dict.fromkeys(words)))
 
 

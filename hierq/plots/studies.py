@@ -1,5 +1,8 @@
 """Plots of the simulation studies."""
 
+# `studies` is not imported at run time, and inspect.signature would evaluate the annotations.
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +37,7 @@ def _require(result: Any, kind: str, function: str) -> None:
         )
 
 
-def _captioned(figure: Figure, result: "studies.Study", words: str) -> Figure:
+def _captioned(figure: Figure, result: studies.Study, words: str) -> Figure:
     counts = result.counts
     cohorts = (
         f"{len(result.replicates)} cohorts: {counts['unconverged']} unconverged, {counts['failed']} failed."
@@ -49,7 +52,7 @@ def _shares(axes: Axes, x: Any, rows: pd.DataFrame, name: str, **style: Any) -> 
 
 
 @styled
-def parameter_recovery(result: "studies.ParameterRecovery") -> Figure:
+def parameter_recovery(result: studies.ParameterRecovery) -> Figure:
     """Plot subjects' estimates against their true values.
 
     Parameters
@@ -82,7 +85,7 @@ def parameter_recovery(result: "studies.ParameterRecovery") -> Figure:
 
 
 @styled
-def model_recovery(result: "studies.ModelRecovery") -> Figure:
+def model_recovery(result: studies.ModelRecovery) -> Figure:
     """Plot each criterion's confusion matrix.
 
     Parameters
@@ -114,7 +117,7 @@ def model_recovery(result: "studies.ModelRecovery") -> Figure:
 
 
 @styled
-def calibration(result: "studies.Calibration", control: str | None = None) -> Figure:
+def calibration(result: studies.Calibration, control: str | None = None) -> Figure:
     """Plot each quantity's rank ECDF, less the uniform one, inside its simultaneous band.
 
     Parameters
@@ -150,7 +153,7 @@ def calibration(result: "studies.Calibration", control: str | None = None) -> Fi
 
 
 @styled
-def power(result: "studies.Power") -> Figure:
+def power(result: studies.Power) -> Figure:
     """Plot the chance of detection against the number of subjects.
 
     Parameters
@@ -189,7 +192,7 @@ def power(result: "studies.Power") -> Figure:
 
 
 @styled
-def sample_size(result: "studies.SampleSize") -> Figure:
+def sample_size(result: studies.SampleSize) -> Figure:
     """Plot the estimated power against the number of subjects.
 
     Parameters
@@ -217,7 +220,7 @@ def sample_size(result: "studies.SampleSize") -> Figure:
 
 
 @styled
-def mimicry(result: "studies.Mimicry") -> Figure:
+def mimicry(result: studies.Mimicry) -> Figure:
     """Plot each cohort's estimate of each effect.
 
     Parameters

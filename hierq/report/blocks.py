@@ -95,7 +95,7 @@ def table(title: str, frame: pd.DataFrame, verbatim: Collection[str] = (), folde
         paired = name in ends and ends <= set(frame) and name not in verbatim
         shown, cells = name if name in verbatim else heading(name), [_cell(value) for value in values]
         if paired and end == "low":
-            shown, cells = "interval", list(map(_interval, values, frame[f"{stem}_high"]))
+            shown, cells = "interval", list(map(_interval, values, frame[f"{stem}_high"], strict=True))
         if any(cells) and not (paired and end == "high"):
             columns.append({"name": shown, "numeric": values.dtype.kind in "iuf", "cells": cells})
     content = {"columns": columns, "length": len(frame), "folded": folded or len(frame) > _MOST_OPEN_ROWS}

@@ -25,7 +25,7 @@ class Effect:
     quantity: str = "median"
 
     @classmethod
-    def read(cls, design: Design, steps: Sequence[Any], at: Any = None, quantity: str = "median") -> "Effect":
+    def read(cls, design: Design, steps: Sequence[Any], at: Any = None, quantity: str = "median") -> Effect:
         """Check the steps against a design. The name of a factor with two levels stands for those levels."""
         require_known(quantity, ["median", "mean", "link"], "quantity")
         read = [_step(design, step) for step in steps]

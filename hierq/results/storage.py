@@ -145,7 +145,7 @@ def _parquet(table: pd.DataFrame) -> bytes:
         """Values with no Parquet type, such as a mix of numbers and text, are kept as text."""
         try:
             pd.DataFrame({"values": values.to_numpy()}).to_parquet()
-        except (pyarrow.ArrowException, OverflowError):
+        except pyarrow.ArrowException, OverflowError:
             return values.astype("str")
         return values
 

@@ -123,7 +123,7 @@ class Cohort:
         values.check(self)
 
     @classmethod
-    def like(cls, fit: Fit, **changes: Any) -> "Cohort":
+    def like(cls, fit: Fit, **changes: Any) -> Cohort:
         """The design and the model of a fit, with its estimated population.
 
         Parameters
@@ -155,7 +155,7 @@ class Cohort:
         return cls(**design | {"within": settings.within} | found | changes | merged)
 
     @classmethod
-    def given(cls, cohort: "Cohort | None", *default: Any) -> "Cohort":
+    def given(cls, cohort: Cohort | None, *default: Any) -> Cohort:
         """A study's `cohort` argument or, if that is None, the cohort of the `default` arguments."""
         if not isinstance(cohort, Cohort | None):
             raise InputError(
@@ -196,7 +196,7 @@ class Cohort:
         fitting = {"correlated": bool(self.correlations) and len(learner.parameters) > 1, **self.fitting}
         return Settings(by=by, formula=formula, within=list(self._visits), **fitting)
 
-    def shareable(self, learners: Iterable[Learner]) -> "Cohort":
+    def shareable(self, learners: Iterable[Learner]) -> Cohort:
         """The cohort without the columns that these learners' play never reads, to be sent to workers."""
         if self.trials is None:
             return self

@@ -52,7 +52,7 @@ class Folder:
 def _read(file: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(file.read_bytes()))
-    except (FileNotFoundError, TypeError, ValueError):
+    except FileNotFoundError, TypeError, ValueError:
         return {}
 
 

@@ -99,7 +99,7 @@ class Population:
             sum(sign * getattr(at, effect.quantity) for sign, _, at in self._parts(effect, expression))
         )
 
-    def planted(self, effect: Effect, expression: str, size: float) -> "Population":
+    def planted(self, effect: Effect, expression: str, size: float) -> Population:
         """The nearest population in which the effect has this size. Its settings move by equal amounts."""
         parts, changes = self._parts(effect, expression), []
         if not self.models(effect, expression):
@@ -123,7 +123,7 @@ class Population:
         """Each group's stable share of a parameter's link-scale variance."""
         return self.sds[name] ** 2 / (self.sds[name] ** 2 + self.within_sds[name] ** 2)
 
-    def with_reliability(self, name: str, share: float) -> "Population":
+    def with_reliability(self, name: str, share: float) -> Population:
         """The same total variance, of which this share is stable."""
         if not 0 < share < 1:
             raise InputError(f"A reliability lies between 0 and 1, not {share!r}.")

@@ -39,7 +39,7 @@ class Portable:
     source: Learner | None = None
 
     @classmethod
-    def of(cls, learner: str | Learner, n_options: int = 2) -> "Portable":
+    def of(cls, learner: str | Learner, n_options: int = 2) -> Portable:
         """Describe a learner."""
         found = get_learner(learner)
         described = describe(found, n_options)
@@ -98,7 +98,7 @@ def maximum_likelihood(*problems: Problem) -> list[Estimates]:
 class Case:
     """One condition of a study. `work(replicate, case)` returns a replicate's table of results."""
 
-    work: Callable[[Replicate, "Case"], pd.DataFrame]
+    work: Callable[[Replicate, Case], pd.DataFrame]
     cohort: Cohort
     generating: Portable
     fitted: Mapping[str, Portable]
@@ -111,7 +111,7 @@ class Case:
         object.__setattr__(self, "cohort", self.cohort.shareable(learners))
 
     @classmethod
-    def single(cls, work: Any, cohort: Cohort | None, learner: str | Learner, **rest: Any) -> "Case":
+    def single(cls, work: Any, cohort: Cohort | None, learner: str | Learner, **rest: Any) -> Case:
         """A case that fits the learner that it simulates."""
         cohort = Cohort.given(cohort)
         portable = Portable.of(learner, cohort.n_options)

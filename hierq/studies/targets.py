@@ -39,7 +39,7 @@ class Target:
         at: Any,
         quantity: str,
         against: float,
-    ) -> "Target":
+    ) -> Target:
         """Check the arguments of `power` against the cohort's design."""
         cohort.require_parameters([learner])
         truth = cohort.truth(learner)

@@ -23,7 +23,7 @@ TYPICAL_MEANS = {"alpha": 0.25, "alpha_gain": 0.27, "alpha_loss": 0.23, "tempera
 RATE_SD, OTHER_SD = 0.8, 0.6
 
 
-def check(cohort: "Cohort") -> None:
+def check(cohort: Cohort) -> None:
     """Refuse values that no population could have."""
     for name, own in cohort.slopes.items():
         if not isinstance(own, Mapping):
@@ -43,7 +43,7 @@ def check(cohort: "Cohort") -> None:
                 raise InputError(f"The {what} of {name!r} is negative. Give 0 or more.")
 
 
-def stated(cohort: "Cohort", plan: Plan, design: Design) -> Population:
+def stated(cohort: Cohort, plan: Plan, design: Design) -> Population:
     """The cohort's population on one draw of its design."""
     learner, names = plan.learner, list(plan.learner.parameters)
     repeated = len(design.frame) > plan.table["subject"].nunique()
@@ -60,7 +60,7 @@ def stated(cohort: "Cohort", plan: Plan, design: Design) -> Population:
         if not p.lower < typical < p.upper:
             typical = p.natural_mean(p.prior("mean").location, total.mean())
         means = _by_group(design, cohort.means.get(name, typical), f"the mean of {name}")
-        centres[name] = list(map(p.centre_for_mean, means, total))
+        centres[name] = list(map(p.centre_for_mean, means, total, strict=True))
         for text, slope in cohort.slopes.get(name, {}).items():
             term = [text] if text in design.covariates else [part.strip() for part in text.split(":")]
             for column in term:
@@ -120,7 +120,7 @@ def _by_group(design: Design, value: Any, what: str) -> list[float]:
     return (matches @ np.array(list(value.values()), float)).tolist()
 
 
-def _correlation(cohort: "Cohort", names: list[str]) -> np.ndarray:
+def _correlation(cohort: Cohort, names: list[str]) -> np.ndarray:
     matrix = pd.DataFrame(np.eye(len(names)), names, names)
     for (a, b), r in cohort.correlations.items():
         if a in names and b in names:

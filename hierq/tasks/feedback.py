@@ -30,7 +30,7 @@ class Feedback:
     pools: pd.DataFrame
 
     @classmethod
-    def of(cls, source: str, known: np.ndarray, pool: Any = -1, parts: Sequence[Any] = ()) -> "Feedback":
+    def of(cls, source: str, known: np.ndarray, pool: Any = -1, parts: Sequence[Any] = ()) -> Feedback:
         """From `parts`, each being arrays of pools, outcomes and weights."""
         rows = np.hstack([np.empty((3, 0)), *(np.array(part, dtype=float) for part in parts)])
         weights = pd.Series(rows[2]).groupby([rows[0].astype(int), rows[1]]).sum()
@@ -43,7 +43,7 @@ class Feedback:
         """Which places have an outcome, known or drawn."""
         return np.isfinite(self.known) | (self.pool >= 0)
 
-    def take(self, rows: np.ndarray) -> "Feedback":
+    def take(self, rows: np.ndarray) -> Feedback:
         """The feedback of these rows."""
         return replace(self, known=self.known[rows], pool=self.pool[rows])
 

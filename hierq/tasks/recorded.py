@@ -32,7 +32,7 @@ class Task:
     rates: Rates = None
 
     @property
-    def paying(self) -> "Task":
+    def paying(self) -> Task:
         """The stage whose options pay: in a task of one stage, itself."""
         return self
 

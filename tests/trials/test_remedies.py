@@ -29,7 +29,7 @@ def printed(message, keyword, **blanks):
         for end in range(1, len(rest) + 1):
             try:
                 value = ast.literal_eval(rest[:end])
-            except (ValueError, SyntaxError):
+            except ValueError, SyntaxError:
                 continue
             flags = re.match(r" \((--[^)]+)\)", rest[end:])
             is_whole = flags and " " in flags[1].replace("=", " ") and not re.search("OLD|TEXT", flags[1])

@@ -26,7 +26,7 @@ _FEATURES = llvm.get_host_cpu_features()
 # How many doubles fit in one of this processor's registers.
 REGISTER = 8 if _FEATURES.get("avx512f") else 4 if _FEATURES.get("avx") else 2
 
-_kernels: dict[str, "Kernel"] = {}
+_kernels: dict[str, Kernel] = {}
 
 
 @dataclass(frozen=True)
@@ -36,25 +36,25 @@ class Index:
     builder: Any
     value: Any
 
-    def _other(self, other: "Index | int") -> Any:
+    def _other(self, other: Index | int) -> Any:
         return other.value if isinstance(other, Index) else INTEGER(other)
 
-    def __add__(self, other: "Index | int") -> "Index":
+    def __add__(self, other: Index | int) -> Index:
         if self.value.type == INTEGER:
             return Index(self.builder, self.builder.add(self.value, self._other(other)))
         return Index(self.builder, self.builder.gep(self.value, [self._other(other)]))
 
-    def __mul__(self, other: "Index | int") -> "Index":
+    def __mul__(self, other: Index | int) -> Index:
         return Index(self.builder, self.builder.mul(self.value, self._other(other)))
 
-    def __getitem__(self, at: "Index | int") -> Any:
+    def __getitem__(self, at: Index | int) -> Any:
         found = self.builder.load((self + at).value)
         return Index(self.builder, found) if found.type == INTEGER else found
 
-    def __setitem__(self, at: "Index | int", value: Any) -> None:
+    def __setitem__(self, at: Index | int, value: Any) -> None:
         self.builder.store(value, (self + at).value)
 
-    def add(self, at: "Index | int", value: Any) -> None:
+    def add(self, at: Index | int, value: Any) -> None:
         """Add a double to an element."""
         self[at] = self.builder.fadd(self[at], value)
 
