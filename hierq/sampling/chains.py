@@ -132,7 +132,7 @@ class Chains:
             self.progress(stage, int(control[0, :, 0].sum()), chains * sweeps[0].iterations)
 
         team.run(
-            work, (chains, len(shards), 2 * self.coordinates.n_group), self.cores, report, control[..., 1]
+            work, (chains, len(shards), 3 * self.coordinates.n_group), self.cores, report, control[..., 1]
         )
         for shard, tuned in zip(shards, steps, strict=True):
             shard.steps = np.exp(np.log(tuned).mean(axis=0))

@@ -33,10 +33,8 @@ def describe(options: Options, idata: xr.DataTree) -> str:
     else:
         words = "The draws came from hierq's own Markov chain, tuned during warm-up. "
         words += f"Each iteration made {_MOVES[pooling]}."
-        if "unit_z" in posterior or (pooling == "partial" and "cholesky" not in posterior):
-            words += (
-                " The sds of uncorrelated effects were then redrawn with the subjects' values held still."
-            )
+        if pooling == "partial":
+            words += " The sds were then moved with the subjects' values held still."
         if posterior.attrs.get("leaps"):
             words += " The slowest group-level values made independence Metropolis jumps too."
     chains = posterior.sizes["chain"]

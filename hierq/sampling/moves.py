@@ -182,7 +182,7 @@ def advance(
                 moved = jump(density, jumps, turn, chain.point, own)
                 record.jump_rate += moved * member.share / (jumps.number * count)
             if moves.group.n_steps:
-                rescale(density, point, member, common, own)
+                rescale(density, point, member, iteration, common)
             volume = evaluate(density, point, yes, no, yes)
             for _ in range(moves.leaps.number):
                 volume = leap(density, moves.leaps, member, chain.point, moves.group.owners, volume, common)

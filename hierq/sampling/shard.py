@@ -84,9 +84,9 @@ class Shard:
 
     def learn(self, rows: np.ndarray) -> np.ndarray:
         """Fit the moves to these rows of `visited`. Returns the group level's positions and gradients there."""
-        coordinates, visited = self.coordinates, self.visited[rows].astype(float)
+        coordinates, visited = self.coordinates, self.visited[rows]
         if coordinates.layers:
-            coordinates.density = geometry.with_stand_ins(coordinates, visited)
+            coordinates.density = geometry.with_stand_ins(coordinates, visited.astype(float))
         points = coordinates.parts(visited := self.restate(visited))
         self._fit_moves(visited, geometry.roots(points.position, points.gradient, self.places))
         return np.array(

@@ -15,7 +15,8 @@ from hierq.models.draws import Draws
 from hierq.models.model import build_model
 from hierq.models.posterior import draw_parts, to_datatree
 from hierq.models.problem import Problem, Settings
-from hierq.sampling import priors, shard
+from hierq.sampling import priors, rescaling, shard
+from hierq.sampling.acceptance import Member
 from hierq.sampling.coordinates import Coordinates
 from hierq.sampling.options import Options
 from hierq.sampling.warm_up import Sampler
@@ -169,6 +170,38 @@ def test_the_moves_keep_the_prior_when_the_data_say_nothing(kind, sharded, trial
         assert (
             stats.kstest(posterior[name].values.reshape(3000, -1)[:, 0], wanted[name].cdf).statistic < 0.045
         ), name
+
+
+@pytest.mark.parametrize("kind", ["own sds", "correlated", "carried over and correlated"])
+def test_the_move_of_the_sds_holds_values_still_and_keeps_their_conditional(kind, trials, monkeypatch):
+    """Run as plain Python, against quadrature of the first sd given everything else."""
+    problem = posed(kind, trials)
+    (whole,) = Sampler(problem, Options(1, 4, 50, 2, 1), lambda *_: None).chains.shards
+    coordinates, points = whole.coordinates, whole.restate(whole.points[:1])
+    for name in ("_factor", "_directions", "_scale", "pooled", "log_prior", "sd_coordinate"):
+        monkeypatch.setattr(rescaling, name, getattr(rescaling, name).py_func)
+    before, parts, rng = (
+        coordinates.parts(points[0]).draw.copy(),
+        draw_parts(problem),
+        np.random.default_rng(0),
+    )
+    sds, member = coordinates.density.subjects.sds, Member(0, 1.0, np.zeros(0), np.zeros(0), 0)
+    drawn = []
+    for _ in range(1500):
+        rescaling.rescale.py_func(coordinates.density, coordinates.parts(points[0]), member, 0, rng)
+        points = whole.restate(points)
+        drawn.append(coordinates.parts(points[0]).draw[sds[0, 0]])
+    after = coordinates.parts(points[0]).draw
+    np.testing.assert_allclose(after[parts["latent"]], before[parts["latent"]], atol=1e-8)
+
+    root = before[parts["cholesky"]].reshape(3, 3) if "cholesky" in parts else np.eye(3)
+    effects = before[parts["subject_z"]].reshape(-1, 3)[sds[0] == sds[0, 0]]
+    grid = np.geomspace(1e-4, 6, 4000)
+    scaled = effects * np.column_stack([before[sds[0, 0]] / grid, np.ones((len(grid), 2))])[:, None]
+    log_density = stats.multivariate_normal(cov=root @ root.T).logpdf(scaled).sum(axis=1)
+    weights = np.exp(log_density + stats.halfnorm.logpdf(grid) - (len(effects) - 1) * np.log(grid))
+    cdf = weights.cumsum() / weights.sum()
+    assert stats.kstest(drawn, lambda sd: np.interp(sd, grid, cdf)).statistic < 0.06
 
 
 @given(

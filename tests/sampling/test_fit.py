@@ -294,7 +294,7 @@ def test_paths_that_diverged_and_were_tried_again_are_reported(fit):
 
 
 def test_the_methods_name_the_move_of_the_sds(fit):
-    assert "sds of uncorrelated effects were then redrawn" in describe(fit.options, fit.idata)
+    assert "sds were then moved" in describe(fit.options, fit.idata)
 
 
 @quiet
@@ -362,8 +362,12 @@ def test_bad_input_is_refused_before_compiling(trials, change, options, message,
         hq.fit(change(trials), **options)
 
 
-@pytest.mark.parametrize("nuts_sampler", [None, pytest.param("nutpie", marks=pytest.mark.slow)])
-def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, nuts_sampler):
+@pytest.mark.parametrize(
+    ("nuts_sampler", "shards"), [(None, 1), (None, 4), pytest.param("nutpie", 1, marks=pytest.mark.slow)]
+)
+def test_ctrl_c_stops_a_fit_that_would_run_for_hours(fit, nuts_sampler, shards, monkeypatch):
+    monkeypatch.setattr(shard, "_SHARD_TRIALS", 1)
+    monkeypatch.setattr(shard, "_LEAST_SUBJECTS", 16 // shards)
     timer = threading.Timer(0.3, _thread.interrupt_main)
 
     def progress(stage, done, total):
