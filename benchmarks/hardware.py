@@ -39,10 +39,8 @@ def cores(sizes, counts):
         for count in counts:
             fit, seconds = timed_fit(trials, cores=count)
             last = fit.idata.posterior["alpha_gain_sd"].values.flat[-1]
-            print(
-                f"{size} subjects, {count} cores: {seconds:.1f} s, converged {fit.diagnostics.converged}, last draw {last}",
-                flush=True,
-            )
+            found = f"converged {fit.diagnostics.converged}, last draw {last}"
+            print(f"{size} subjects, {count} cores: {seconds:.1f} s, {found}", flush=True)
 
 
 @main.command()
