@@ -19,8 +19,10 @@ _SEARCHES, _SEARCH_LENGTH = 0.05, 12
 _AUTOCORRELATION, MOST_THIN = 3.0, 18
 # In such times: a pilot run that is too short to measure it, and the next one.
 _SHORTEST_PILOT, _NEXT_PILOT = 25, 36
-# Chains that are slower than this, or have fallen short, make leaps: one for so much of that time, within these limits.
-_SLOW, _TIME_PER_LEAP, _LEAPS = 9.0, 4, (2, 8)
+# Slower chains than this may be in a funnel, if the data leave some mean this share of its prior's spread.
+_SLOW, _VAGUE = 9.0, 0.55
+# They make leaps, as do chains that have fallen short: one for so much of that time, within these limits.
+_TIME_PER_LEAP, _LEAPS = 4, (2, 8)
 _EXPLORING, _WEAKER_PRIOR = 0.5, 0.4
 
 
@@ -104,7 +106,9 @@ class Sampler:
             self.thin = round(float(np.clip(time / _AUTOCORRELATION, 1, MOST_THIN)), 1)
             if n >= min(_SHORTEST_PILOT * time, first * MOST_THIN):
                 return
-            self._learn(time > _SLOW)
+            coordinates = self.chains.coordinates
+            vague = values.std(axis=(1, 2)) > _VAGUE * coordinates.prior_span()[1]
+            self._learn(time > _SLOW and bool(vague[: len(coordinates.location)].any()))
             n = round(min(_NEXT_PILOT * time, 5 * n, first * MOST_THIN))
 
     def _search(self) -> None:
